@@ -1,0 +1,1 @@
+"""Frozen values, events, errors and protocols that every other part shares."""
