@@ -1,0 +1,92 @@
+"""The lines that give EasyBuild's and rpmbuild's logs their structure."""
+
+import re
+
+# Every landmark holds one of these. The longer ones keep the rare landmarks when a block is sampled.
+LANDMARK_KEYWORDS = (
+    b"== ",
+    b"+ ",
+    b"executing(%",
+    b"processing files: ",
+    b"bad exit status from",
+    b"wrote: ",
+    b"mock version",
+    b"start: ",
+    b'finished "build ',
+    b"info: done(",
+    b"info starting ",
+    b"info running cmd",
+    b"info running shell",
+    b"error easybuild ",
+    b"failed (exit code",
+    b"running shell command:",
+    b"running command:",
+    b"full command  ",
+    b"installation ended",
+    b"build succeeded for",
+)
+
+# EasyBuild's full log is a series of records, each a header line and any number of further lines.
+RECORD = re.compile(
+    r"== \d{4}-\d\d-\d\d [\d:,]+ \S+ (?P<level>[A-Z]+) ?"
+    r"(?:EasyBuild (?:crashed with|encountered) an (?:error|exception)(?: \(at .*? in \S+\))?: )?"
+)
+RECORD_STEP = re.compile(r"Starting (\w+) step")
+RECORD_COMMAND = re.compile(
+    r"running (?:interactive )?cmd: (.*)|Running (?:interactive )?(?:shell )?command in "
+)
+RECORD_SUCCEEDED = re.compile(
+    r"completed successfully|exited with exit code 0 |potential error|parse_log_for"
+)
+RECORD_FAILED = re.compile(r'^cmd "|command (?:\'.*\' )?FAILED \(exit code|^run_cmd_qa: ')
+# These repeat, in fewer words, an error that the full log has already given.
+RECORD_ECHO = re.compile(
+    r"build failed \(first \d+ chars\)|FAILED: Installation ended|(?:Build|Installation) of \S+ failed"
+)
+# These say only that the last failed command is the reason.
+RECORD_BLAMES_COMMAND = re.compile(
+    r"hell command .* failed|Errors detected during installation|Test command had non-zero|Running test .* failed"
+)
+QUOTED_COMMAND = re.compile(r'cmd "(.*?)(?:" exited with exit code|$)|^full command +-> +(.*)')
+ANNOUNCED_COMMAND = re.compile(r">> running (?:interactive )?(?:shell )?command:$")
+FAILED_STEP = re.compile(r"failed with exit code -?\d+ in (\w+) step")
+
+CONSOLE_STEP = re.compile(r"== ([a-z][a-z ,]+?)(?: \[skipped\]|\.\.\.)$")
+CONSOLE_STEPS = {
+    "fetching files": "fetch",
+    "fetching files and verifying checksums": "fetch",
+    "creating build dir, resetting environment": "ready",
+    "unpacking": "extract",
+    "patching": "patch",
+    "preparing": "prepare",
+    "configuring": "configure",
+    "building": "build",
+    "testing": "test",
+    "installing": "install",
+    "taking care of extensions": "extensions",
+    "restore after iterating": "postiter",
+    "postprocessing": "postproc",
+    "sanity checking": "sanitycheck",
+    "cleaning up": "cleanup",
+    "creating module": "module",
+    "permissions": "permissions",
+    "packaging": "package",
+    "running test cases": "testcases",
+}
+CONSOLE_START = re.compile(r"== (?:[Tt]emporary log file in case|processing EasyBuild easyconfig)")
+CONSOLE_FAILED = re.compile(r"== FAILED: Installation ended")
+EASYBUILD_SUCCEEDED = re.compile(
+    r"(?:== )?(?:COMPLETED: Installation (?:ended|STOPPED) successfully|Build succeeded for (\d+) out of \1\b)"
+)
+
+RPM_STEP = re.compile(r"Executing\((%\w+)\)")
+RPM_FILES = re.compile(r"Processing files: ")
+RPM_COMMAND = re.compile(r"\++ (.*)")
+RPM_FAILED = re.compile(r"(?:error: )?Bad exit status from \S+ \((%\w+)\)")
+RPM_SUCCEEDED = re.compile(r"Wrote: \S+(?<!\.nosrc)\.rpm$|INFO: Done\(|\S+ finished \"build \S+\.spec\"")
+MOCK_START = re.compile(r"(?:INFO: )?Mock Version|Start: (?:build setup|rpmbuild) ")
+# What a script runs after a failure, to report it.
+AFTERMATH = re.compile(
+    r"""(?:exit|false|true|:|cat|echo|printf|tail|head|kill|wait|set|trap|return|'\['|test|find|xargs|popd)(?:\s|$)"""
+    r"|\w+=\S*$"
+)
