@@ -14,7 +14,7 @@ _GAVE_UP = re.compile(r"Download of \S+ to (\S+) failed, done trying")
 _PERMANENT = re.compile(
     r"(?:response code|HTTP Error) 4(?!08|29)|download file:|CERTIFICATE_VERIFY|ftp error.*550"
 )
-# EasyBuild's mirrors, tried after the recipe's own addresses, keep each file under INITIAL/NAME/. So does PyPI.
+# EasyBuild's mirrors, tried after the recipe's own addresses, keep files under INITIAL/NAME/. So does PyPI.
 _MIRROR = re.compile(r"(?<!/packages/source)/(\w)/\1[^/]*/[^/]+$", re.IGNORECASE)
 
 

@@ -35,6 +35,7 @@ class Evidence:
         self._latest_offset: dict[Rank, int] = {}
         self._collected: defaultdict[str | None, set[str]] = defaultdict(set)
         self._last_words: Hit | None = None
+        self._job_failed = False  # make or its like said so, where one tool's exit may be only a probe
 
     @property
     def saw_exit(self) -> bool:
@@ -44,12 +45,17 @@ class Evidence:
     def shows_failure(self) -> bool:
         return any(rank > Rank.VAGUE for rank in self._hits)
 
+    def holds(self, rank: Rank) -> bool:
+        """Whether a line names a failure at least this firmly."""
+        return any(held >= rank for held in self._hits)
+
     def add(self, hit: Hit, line: Line) -> None:
         if hit.rank is Rank.RECOVERY:
             self._recover()
             return
         if hit.rank is Rank.EXIT:
             self.end_output(line)
+            self._job_failed |= hit.rule.category is None
         collected = self._collected[hit.rule.category]
         if hit.rule.collect and len(collected) < _MOST_CAPTURES:
             collected.update(hit.captures)
@@ -108,9 +114,10 @@ class Evidence:
 
     def _recover(self) -> None:
         """The program went on, so its earlier errors were harmless; unless a parallel job has failed."""
-        if not self.saw_exit:
+        if not self._job_failed:
+            self._last_words = None
             self._hits = {rank: hits for rank, hits in self._hits.items() if rank >= Rank.TEST}
-            self._collected = defaultdict(set, test=self._collected["test"])
+            self._collected = defaultdict(set, {"test": self._collected["test"]})
 
     def _supersedes(self, hit: Hit, earlier: Hit) -> bool:
         """Of weak lines, the best is the start of the last message before the first failed exit."""

@@ -19,7 +19,7 @@ _TOKEN = re.compile(
 
 
 def keywords(pattern: str) -> list[bytes]:
-    """Lower-case words, one of which is in every match; none if there are no such words of a useful length."""
+    """Lower-case words, one of which is in every match; none if the pattern has no long enough ones."""
     words = _of_alternatives(iter(_TOKEN.findall(pattern)))
     return [word.encode().lower() for word in words] if _selectivity(words) >= SHORTEST else []
 

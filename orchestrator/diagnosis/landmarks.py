@@ -45,11 +45,15 @@ RECORD_ECHO = re.compile(
 )
 # These say only that the last failed command is the reason.
 RECORD_BLAMES_COMMAND = re.compile(
-    r"hell command .* failed|Errors detected during installation|Test command had non-zero|Running test .* failed"
+    r"hell command .* failed|Errors detected during installation|Test command had non-zero"
 )
-QUOTED_COMMAND = re.compile(r'cmd "(.*?)(?:" exited with exit code|$)|^full command +-> +(.*)')
+QUOTED_COMMAND = re.compile(
+    r'cmd "(.*?)(?:" exited with exit code|$)|^full command +-> +(.*)'
+    r'|sanity check command (.*?) (?:failed with exit|exited with) code|command "(.*)" failed; output'
+)
+HOUSEKEEPING = re.compile(r"\S*(?:lmod|modulecmd\S*) python (?!load)|(?:file|ldd|readelf|ulimit|umask) ")
 ANNOUNCED_COMMAND = re.compile(r">> running (?:interactive )?(?:shell )?command:$")
-FAILED_STEP = re.compile(r"failed with exit code -?\d+ in (\w+) step")
+FAILED_STEP = re.compile(r"failed (?:with exit code -?\d+ )?in (\w+) step")
 
 CONSOLE_STEP = re.compile(r"== ([a-z][a-z ,]+?)(?: \[skipped\]|\.\.\.)$")
 CONSOLE_STEPS = {
@@ -75,18 +79,20 @@ CONSOLE_STEPS = {
 }
 CONSOLE_START = re.compile(r"== (?:[Tt]emporary log file in case|processing EasyBuild easyconfig)")
 CONSOLE_FAILED = re.compile(r"== FAILED: Installation ended")
+CONSOLE_RESTATED = re.compile(r"ERROR: Installation of \S+ failed: ")
 EASYBUILD_SUCCEEDED = re.compile(
     r"(?:== )?(?:COMPLETED: Installation (?:ended|STOPPED) successfully|Build succeeded for (\d+) out of \1\b)"
 )
 
 RPM_STEP = re.compile(r"Executing\((%\w+)\)")
 RPM_FILES = re.compile(r"Processing files: ")
-RPM_COMMAND = re.compile(r"\++ (.*)")
+RPM_COMMAND = re.compile(r"\+(\+*) (?![| ])(.*)")  # more signs mark a substitution within a command
 RPM_FAILED = re.compile(r"(?:error: )?Bad exit status from \S+ \((%\w+)\)")
 RPM_SUCCEEDED = re.compile(r"Wrote: \S+(?<!\.nosrc)\.rpm$|INFO: Done\(|\S+ finished \"build \S+\.spec\"")
+RPM_GAVE_UP = re.compile(r"ERROR: Exception\(|EXCEPTION: \[|Copr build error|\S+ failed \"build \S+\.spec\"")
 MOCK_START = re.compile(r"(?:INFO: )?Mock Version|Start: (?:build setup|rpmbuild) ")
 # What a script runs after a failure, to report it.
 AFTERMATH = re.compile(
-    r"""(?:exit|false|true|:|cat|echo|printf|tail|head|kill|wait|set|trap|return|'\['|test|find|xargs|popd)(?:\s|$)"""
-    r"|\w+=\S*$"
+    r"(?:exit|false|true|:|cat|echo|printf|tail|head|kill|wait|set|trap|return|test|find|xargs|popd)(?:\s|$)"
+    r"|'\[' |\w+=\S*$"
 )

@@ -25,14 +25,30 @@ class Step:
         self.everything = Evidence(start)
         self.output: Evidence | None = None  # of the command or record being read
         self.failed_output: Evidence | None = None  # of the last command known to have failed
+        self.just_failed = False  # EasyBuild has run no command since that one
         self.verdict: Evidence | None = None  # what the builder gave as its reason for stopping
         self.headline: Hit | None = None  # the first line of that
+        self.restated: Evidence | None = (
+            None  # the console's last message, which unlike the rest is not wrapped
+        )
         self.has_ended = False  # the builder has said that it failed, and what follows repeats it
 
     def ran(self, command: str) -> None:
         command = command.strip()[:_COMMAND_CHARACTERS]
-        if command and command not in self.commands:
+        if command in self.commands:
+            self.commands.remove(command)
+        if command and not landmarks.HOUSEKEEPING.match(command):
             self.commands.append(command)
+
+    def blamed(self) -> Evidence:
+        """The builder's own words, unless they name no cause and the command that just failed does."""
+        failed = self.failed_output if self.just_failed else None
+        if failed and failed.holds(Rank.SYMPTOM) and not (self.verdict and self.verdict.holds(Rank.SYMPTOM)):
+            return failed if self.name != "sanitycheck" else self.verdict or failed
+        restated = self.restated
+        if restated and (restated.holds(Rank.SYMPTOM) or not self.everything.holds(Rank.SYMPTOM)):
+            return self.verdict or restated
+        return self.verdict or self.everything
 
 
 class Reading(NamedTuple):
@@ -70,6 +86,9 @@ class _Reader:
             self._take_console_line(line)
         elif self._builder != "easybuild" and self._take_rpm_landmark(line):
             return
+        elif landmarks.CONSOLE_RESTATED.match(text):
+            self._close_record(line)
+            self._step.output = self._step.restated = Evidence(line.offset)
         if self._is_muted:
             self._weigh_ending(line)
             return
@@ -83,9 +102,9 @@ class _Reader:
     def finish(self, end: Line) -> Reading:
         self._close_record(end)
         step = self._step
-        if self._failed_step and not (step.has_ended or step.verdict):
+        if self._failed_step and not (step.has_ended or step.verdict or step.everything.holds(Rank.CAUSE)):
             step = self._failed_step
-        evidence = step.verdict or step.everything
+        evidence = step.blamed()
         if not step.verdict and not step.has_ended and self._builder != "easybuild":
             evidence.end_output(end)
         decisive = evidence.decisive()
@@ -135,12 +154,12 @@ class _Reader:
             self._failed_step = None
 
     def _note_quoted_command(self, text: str) -> None:
-        if "exit code" in text and (failed := landmarks.FAILED_STEP.search(text)):
+        if failed := landmarks.FAILED_STEP.search(text):
             self._step.name = failed[1]
         if not self._step.has_ended or not self._step.commands:
             quoted = landmarks.QUOTED_COMMAND.search(text)
             if quoted and not text.startswith("ERROR: Build of"):
-                self._step.ran(quoted[1] or quoted[2] or "")
+                self._step.ran("".join(quoted.groups("")))
 
     def _close_record(self, line: Line) -> None:
         step = self._step
@@ -158,6 +177,7 @@ class _Reader:
             self._start_step(started[1], line)
         elif command := landmarks.RECORD_COMMAND.match(message):
             step.ran(command[1] or "".join(each.text for each in line.after(1)))
+            step.just_failed = False
         elif landmarks.EASYBUILD_SUCCEEDED.match(message):
             self._succeed(line)
         elif landmarks.RECORD_ECHO.match(message):
@@ -168,11 +188,13 @@ class _Reader:
             self._take_error(line, message_start)
         elif landmarks.RECORD_SUCCEEDED.search(message):
             self._is_muted = True
-        elif landmarks.RECORD_FAILED.search(message):
+        elif landmarks.RECORD_FAILED.search(message) and (level == "WARNING" or "exit code" in message):
             step.output = step.failed_output = Evidence(line.offset)
+            step.just_failed = True
         elif level == "WARNING":
             step.downloads.note(message, line.quote(message_start))
-            self._is_muted = True
+            if message.startswith("Sanity check"):
+                self._weigh(line)
 
     def _take_error(self, line: Line, message_start: int) -> None:
         """EasyBuild logs even the errors that it goes on to handle, so only the last one is its verdict."""
@@ -190,7 +212,7 @@ class _Reader:
             return
         step.output = step.verdict = Evidence(line.offset)
         if landmarks.RECORD_FAILED.search(message):
-            step.failed_output = step.output
+            step.failed_output, step.just_failed = step.output, True
         self._add(hit, line)
 
     def _take_console_line(self, line: Line) -> None:
@@ -211,7 +233,9 @@ class _Reader:
     def _take_rpm_landmark(self, line: Line) -> bool:
         text, step = line.text, self._step
         if command := landmarks.RPM_COMMAND.match(text):
-            self._take_rpm_command(line, command[1])
+            is_indented = line.raw.endswith((f"  {text}", f"\t{text}"))
+            if not command[1] and not is_indented:
+                self._take_rpm_command(line, command[2])
             return True
         if started := landmarks.RPM_STEP.match(text):
             if started[1] in ("%doc", "%license"):  # these run within %files, and their errors add up
@@ -228,6 +252,10 @@ class _Reader:
         elif landmarks.RPM_SUCCEEDED.match(text):
             self._builder = "rpm"
             self._succeed(line)
+        elif landmarks.RPM_GAVE_UP.match(text):
+            step.everything.end_output(line)
+            self._weigh(line)
+            step.has_ended = True
         elif landmarks.MOCK_START.match(text):
             self._start_step("", line)
         else:
@@ -237,12 +265,14 @@ class _Reader:
 
     def _take_rpm_command(self, line: Line, command: str) -> None:
         step = self._step
-        if step.has_ended:
+        if step.has_ended or (not self._builder and step.everything.saw_exit):
+            return
+        if step.output and step.output.holds(Rank.TEST):  # most likely a line of a failed test's diff
             return
         step.ran(command)
         if step.output and landmarks.AFTERMATH.match(command):
             return
-        if step.output and step.output.saw_exit:
+        if step.output and (step.output.saw_exit or step.output.holds(Rank.CAUSE)):
             step.failed_output = step.output
         step.output = Evidence(line.offset)
         step.headline = unmatched(line, Rank.NOTICE) if self._builder == "rpm" else None
@@ -251,8 +281,9 @@ class _Reader:
         """The script runs under `sh -e`, so its last command failed, unless that only passed on a failure."""
         step = self._step
         verdict = step.output or step.everything
-        if step.failed_output and not verdict.shows_failure:
-            verdict = step.failed_output
+        earlier = step.failed_output
+        if earlier and not verdict.holds(Rank.SYMPTOM if earlier.holds(Rank.CAUSE) else Rank.GENERIC):
+            verdict = earlier
         verdict.end_output(line)
         step.name, step.has_ended = name, True
         step.verdict = step.failed_output = verdict

@@ -44,7 +44,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     patterns: tuple[str, ...]
     category: Category | None = None  # left out, the step or the command decides
-    category_in: dict[str, Category] = {}  # noqa: RUF012 (msgspec copies it)
+    category_in: dict[str, Category] = {}
     rank: str = "overriding"
     transient: bool | None = None
     summary: str = ""

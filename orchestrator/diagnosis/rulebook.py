@@ -38,11 +38,18 @@ class Rules:
                 by_keyword[keyword].append(index)
         self._patterns_of_keyword = list(by_keyword.values())
         self._keywords = BytesAhoCorasick(list(by_keyword))
-        self.scanner = Scanner([*by_keyword, *LANDMARK_KEYWORDS])
+        # A harmless line matters only when another rule would match it, so nothing searches for one.
+        wanted = [
+            keyword
+            for keyword, indexes in by_keyword.items()
+            if any(self._patterns[index][0].rank != "harmless" for index in indexes)
+        ]
+        self.scanner = Scanner([*wanted, *LANDMARK_KEYWORDS])
 
     def match(self, line: Line) -> Hit | None:
         found = self._keywords.find_matches_as_indexes(line.text.encode().lower(), overlapping=True)
-        for index in sorted({index for word, _, _ in found for index in self._patterns_of_keyword[word]}):
+        present = {keyword for keyword, _, _ in found}
+        for index in sorted({index for keyword in present for index in self._patterns_of_keyword[keyword]}):
             if hit := apply(*self._patterns[index], line):
                 return hit
         return None

@@ -14,11 +14,11 @@ _QUOTE_CHARACTERS = 500
 _QUOTE_LEAD = 200
 
 # Reading a line costs one credit, and more if it is long. Without credit, a block is sampled.
-_FIRST_CREDIT = 60_000
-_BLOCK_CREDIT = 60
+_FIRST_CREDIT = 25_000
+_BLOCK_CREDIT = 30
 _LAST_BLOCKS = 4
-_LAST_BLOCK_CREDIT = 10_000
-_BYTES_PER_CREDIT = 150
+_LAST_BLOCK_CREDIT = 6000
+_BYTES_PER_CREDIT = 100
 
 _PREFIX = re.compile(
     r"""(?:\s*(?:
@@ -112,7 +112,7 @@ def _with_lookahead(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, boo
 
 
 def _affordable(found: list[tuple[int, int, int]], credit: int) -> list[int]:
-    """Every position if credit allows. Otherwise rare keywords in full, and the first and last of the rest."""
+    """Every position if credit allows; else all of a rare keyword, and the first and last of a common one."""
     if len(found) <= credit:
         return [start for _, start, _ in found]
     by_keyword: defaultdict[int, list[int]] = defaultdict(list)

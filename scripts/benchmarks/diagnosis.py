@@ -93,8 +93,9 @@ def measure(megabytes: int) -> list[tuple[str, float, float, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1024, help="size of the large logs")
+    rows = measure(parser.parse_args().megabytes)
     print(f"{'':<26}{'diagnose':>10}{'grep':>10}{'ratio':>8}{'peak':>9}")
-    for name, seconds, grep_seconds, peak in measure(parser.parse_args().megabytes):
+    for name, seconds, grep_seconds, peak in rows:
         print(
             f"{name:<26}{seconds:>8.2f} s{grep_seconds:>8.2f} s{seconds / grep_seconds:>8.1f}{peak:>6.0f} MB"
         )
