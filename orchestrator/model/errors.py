@@ -24,6 +24,10 @@ class UnreachableError(OrchestratorError):
     exit_status = 3
 
 
+class SilentError(UnreachableError):
+    """The connection is open and nothing comes. It has had its time, so it is not tried again at once."""
+
+
 class RefusedError(UnreachableError):
     """A login, a host key or the host's set-up was refused: trying again cannot help."""
 
