@@ -28,11 +28,14 @@ _STEP_CATEGORIES: dict[str, Category] = {
     "%license": "packaging",
 }
 # Where a step does several kinds of work, its last command says more than its name.
-_MIXED_STEPS = ("", "extensions", "install", "%build")
+_MIXED_STEPS = ("", "fetch", "extensions", "install", "%build")
 _COMMAND_CATEGORIES: tuple[tuple[str, Category], ...] = (
     (r"\b(?:ctest|pytest|(?:g?make|ninja|cargo|meson|go)\b[^&;]* (?:test|check))(?:\s|$)", "test"),
+    (r"\b(?:fpm|rpmbuild)\b", "packaging"),
     (r"/configure\b|\bcmake3? (?!--build|--install)|\bmeson setup|\bautoreconf|autogen\.sh", "configure"),
-    (r"\b(?:g?make|ninja|cmake --build|cargo|bazel|pip install|setup\.py|R CMD INSTALL)(?:\s|$)", "compile"),
+    (r"\b(?:g?make|ninja|g?cc|g\+\+|gfortran|cmake --build|cargo|bazel)(?:\s|$)", "compile"),
+    (r"\b(?:pip install|setup\.py|R CMD INSTALL)\s", "compile"),
+    (r"^(?:git clone|curl|wget)\s", "download"),
 )
 
 

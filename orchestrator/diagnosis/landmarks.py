@@ -15,6 +15,7 @@ LANDMARK_KEYWORDS = (
     b'finished "build ',
     b"info: done(",
     b"info starting ",
+    b"info output of '",
     b"info running cmd",
     b"info running shell",
     b"error easybuild ",
@@ -28,16 +29,19 @@ LANDMARK_KEYWORDS = (
 
 # EasyBuild's full log is a series of records, each a header line and any number of further lines.
 RECORD = re.compile(
-    r"== \d{4}-\d\d-\d\d [\d:,]+ \S+ (?P<level>[A-Z]+) ?"
+    r"== (?:\d{4}-\d\d-\d\d [\d:,]+ )?(?:\S+ )?(?P<level>DEBUG|INFO|WARNING|ERROR|CRITICAL)\b ?"
     r"(?:EasyBuild (?:crashed with|encountered) an (?:error|exception)(?: \(at .*? in \S+\))?: )?"
 )
 RECORD_STEP = re.compile(r"Starting (\w+) step")
 RECORD_COMMAND = re.compile(
-    r"running (?:interactive )?cmd: (.*)|Running (?:interactive )?(?:shell )?command in "
+    r"running (?:interactive )?cmd: (.*)"
+    r"|Running (?:interactive )?(?:shell )?command (?:'(.*?)(?:' in /.*|$)|in )"
+    r"|Running (?:interactive )?'.*' (?:shell )?command in "
 )
-RECORD_SUCCEEDED = re.compile(
-    r"completed successfully|exited with exit code 0 |potential error|parse_log_for"
-)
+# Early 5.x releases give a command's output a record of its own: 5.0 before its status, and 5.1 after.
+RECORD_OUTPUT = re.compile(r"(Output|Warnings and errors) of '.*' (?:shell )?command \(std")
+RECORD_SUCCEEDED = re.compile(r"ommand (?:'.*' )?completed successfully|exited with exit code 0 ")
+RECORD_SUSPICIONS = re.compile(r"Found \d+ potential error|parse_log_for_error")
 RECORD_FAILED = re.compile(r'^cmd "|command (?:\'.*\' )?FAILED \(exit code|^run_cmd_qa: ')
 # These repeat, in fewer words, an error that the full log has already given.
 RECORD_ECHO = re.compile(
@@ -51,9 +55,10 @@ QUOTED_COMMAND = re.compile(
     r'cmd "(.*?)(?:" exited with exit code|$)|^full command +-> +(.*)'
     r'|sanity check command (.*?) (?:failed with exit|exited with) code|command "(.*)" failed; output'
 )
-HOUSEKEEPING = re.compile(r"\S*(?:lmod|modulecmd\S*) python (?!load)|(?:file|ldd|readelf|ulimit|umask) ")
+HOUSEKEEPING = re.compile(r"\S*(?:lmod|modulecmd\S*) python (?!load)|(?:file|ldd|readelf|ulimit|umask|type) ")
 ANNOUNCED_COMMAND = re.compile(r">> running (?:interactive )?(?:shell )?command:$")
 FAILED_STEP = re.compile(r"failed (?:with exit code -?\d+ )?in (\w+) step")
+RAISED_IN_STEP = re.compile(r" in _?(fetch|patch|configure|build|test|install|sanity_check|package)_step\)$")
 
 CONSOLE_STEP = re.compile(r"== ([a-z][a-z ,]+?)(?: \[skipped\]|\.\.\.)$")
 CONSOLE_STEPS = {
@@ -81,15 +86,16 @@ CONSOLE_START = re.compile(r"== (?:[Tt]emporary log file in case|processing Easy
 CONSOLE_FAILED = re.compile(r"== FAILED: Installation ended")
 CONSOLE_RESTATED = re.compile(r"ERROR: Installation of \S+ failed: ")
 EASYBUILD_SUCCEEDED = re.compile(
-    r"(?:== )?(?:COMPLETED: Installation (?:ended|STOPPED) successfully|Build succeeded for (\d+) out of \1\b)"
+    r"(?:== )?(?:COMPLETED: Installation (?:ended|STOPPED) successfully"
+    r"|Build succeeded for (\d+) out of \1\b)"
 )
 
 RPM_STEP = re.compile(r"Executing\((%\w+)\)")
 RPM_FILES = re.compile(r"Processing files: ")
-RPM_COMMAND = re.compile(r"\+(\+*) (?![| ])(.*)")  # more signs mark a substitution within a command
+RPM_COMMAND = re.compile(r"\+(\+*) (?![| ])(.*)")  # further signs mark a substitution
 RPM_FAILED = re.compile(r"(?:error: )?Bad exit status from \S+ \((%\w+)\)")
 RPM_SUCCEEDED = re.compile(r"Wrote: \S+(?<!\.nosrc)\.rpm$|INFO: Done\(|\S+ finished \"build \S+\.spec\"")
-RPM_GAVE_UP = re.compile(r"ERROR: Exception\(|EXCEPTION: \[|Copr build error|\S+ failed \"build \S+\.spec\"")
+RPM_GAVE_UP = re.compile(r'ERROR: Exception\(|EXCEPTION: \[|Copr build error|\S+ failed "build \S+\.spec"')
 MOCK_START = re.compile(r"(?:INFO: )?Mock Version|Start: (?:build setup|rpmbuild) ")
 # What a script runs after a failure, to report it.
 AFTERMATH = re.compile(

@@ -24,6 +24,7 @@ class Step:
         self.downloads = Downloads()
         self.everything = Evidence(start)
         self.output: Evidence | None = None  # of the command or record being read
+        self.latest_output: Evidence | None = None  # of EasyBuild's last command
         self.failed_output: Evidence | None = None  # of the last command known to have failed
         self.just_failed = False  # EasyBuild has run no command since that one
         self.verdict: Evidence | None = None  # what the builder gave as its reason for stopping
@@ -96,7 +97,7 @@ class _Reader:
             commands = [each.text for each in line.after(6) if not each.text.startswith(("[", "/tmp/"))]
             self._step.ran(commands[0] if commands else "")
         else:
-            self._note_quoted_command(text)
+            self._note_step_and_command(text)
             self._weigh(line)
 
     def finish(self, end: Line) -> Reading:
@@ -153,9 +154,11 @@ class _Reader:
         if self._builder == "rpm":  # EasyBuild's next success is another recipe's; mock's is a second try
             self._failed_step = None
 
-    def _note_quoted_command(self, text: str) -> None:
+    def _note_step_and_command(self, text: str) -> None:
         if failed := landmarks.FAILED_STEP.search(text):
             self._step.name = failed[1]
+        elif not self._step.name and (raised := landmarks.RAISED_IN_STEP.search(text)):
+            self._step.name = raised[1].replace("_", "")
         if not self._step.has_ended or not self._step.commands:
             quoted = landmarks.QUOTED_COMMAND.search(text)
             if quoted and not text.startswith("ERROR: Build of"):
@@ -163,7 +166,7 @@ class _Reader:
 
     def _close_record(self, line: Line) -> None:
         step = self._step
-        if self._in_record and step.output and step.output is step.failed_output:
+        if self._in_record and step.output and step.output in (step.failed_output, step.latest_output):
             step.output.end_output(line)
         if self._in_record:
             step.output = None
@@ -176,25 +179,40 @@ class _Reader:
         if started := landmarks.RECORD_STEP.match(message):
             self._start_step(started[1], line)
         elif command := landmarks.RECORD_COMMAND.match(message):
-            step.ran(command[1] or "".join(each.text for each in line.after(1)))
+            step.ran(command[1] or command[2] or "".join(each.text for each in line.after(1)))
             step.just_failed = False
         elif landmarks.EASYBUILD_SUCCEEDED.match(message):
             self._succeed(line)
         elif landmarks.RECORD_ECHO.match(message):
             step.has_ended = True
-            self._note_quoted_command(message)
+            self._note_step_and_command(message)
             self._weigh(line)
         elif level in ("ERROR", "CRITICAL"):
             self._take_error(line, message_start)
         elif landmarks.RECORD_SUCCEEDED.search(message):
+            self._is_muted, step.just_failed = True, False
+            if not step.has_ended:
+                step.everything = Evidence(line.offset)
+        elif landmarks.RECORD_SUSPICIONS.match(message):
             self._is_muted = True
+        elif output := landmarks.RECORD_OUTPUT.match(message):
+            self._take_output(line, is_continued=output[1] != "Output")
         elif landmarks.RECORD_FAILED.search(message) and (level == "WARNING" or "exit code" in message):
-            step.output = step.failed_output = Evidence(line.offset)
-            step.just_failed = True
+            if "see output above" not in message:
+                step.output = step.latest_output = Evidence(line.offset)
+            step.failed_output, step.just_failed = step.latest_output, True
         elif level == "WARNING":
             step.downloads.note(message, line.quote(message_start))
             if message.startswith("Sanity check"):
                 self._weigh(line)
+
+    def _take_output(self, line: Line, *, is_continued: bool) -> None:
+        step = self._step
+        if not is_continued:
+            step.latest_output = Evidence(line.offset)
+            if step.just_failed and not (step.failed_output and step.failed_output.shows_failure):
+                step.failed_output = step.latest_output
+        step.output = step.latest_output
 
     def _take_error(self, line: Line, message_start: int) -> None:
         """EasyBuild logs even the errors that it goes on to handle, so only the last one is its verdict."""
@@ -204,11 +222,14 @@ class _Reader:
         if (hit and hit.rank is Rank.HARMLESS) or (step.has_ended and step.verdict):
             self._is_muted = True
             return
-        self._note_quoted_command(message)
+        self._note_step_and_command(message)
         has_text = bool(message) or not (following := line.after(1))
         step.headline = unmatched(line if has_text else following[0], Rank.NOTICE)
-        if step.failed_output and landmarks.RECORD_BLAMES_COMMAND.search(message):
+        if (step.failed_output or step.latest_output) and landmarks.RECORD_BLAMES_COMMAND.search(message):
+            step.failed_output = step.failed_output or step.latest_output
             step.verdict, self._is_muted = step.failed_output, True
+            if step.verdict and hit and hit.rank >= Rank.SYMPTOM:  # the exit status may show a kill
+                step.verdict.add(hit, line)
             return
         step.output = step.verdict = Evidence(line.offset)
         if landmarks.RECORD_FAILED.search(message):

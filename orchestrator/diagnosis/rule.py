@@ -83,7 +83,11 @@ def apply(rule: Rule, pattern: str, precedence: int, line: Line) -> Hit | None:
     lines: tuple[str, ...] = (line.quote(match.start()),)
     if rule.quote == "next" and (following := line.after(1)):
         quoted = following[0]
-        lines, parts = (quoted.quote(), *lines), (*parts, quoted.text)
+        lines = (quoted.quote(), *lines)
+        if rule.category:
+            # A line that ends in a colon only introduces what is specific.
+            details = quoted.after(1) if quoted.text.endswith(":") else []
+            parts = (*parts, " ".join(each.text for each in (quoted, *details)))
     if rule.unless and compiled(rule.unless).search(quoted.text):
         return None
     if rule.preceded_by:

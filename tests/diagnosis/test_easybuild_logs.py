@@ -50,6 +50,7 @@ CASES = {
         ("rounding",),
     ),
     "silent command": ("postinstallcmds = ['exit 7']", "unknown", "postproc", ()),
+    "killed command": ("install_cmd = 'kill -9 $$'", "out-of-memory", "install", ()),
     "manual download": (
         "sources = ['paid.tar']\ndownload_instructions = 'Ask the vendor'",
         "download",
@@ -88,9 +89,8 @@ def test_names_the_cause(tmp_path, case):
     for paths in (logs, logs[:1], logs[::-1]):
         found = diagnose_files(paths, RULES)
         assert [found.category, found.step, found.failure_captures] == expected, found
-        assert not found.transient
-    if case != "compile":  # the console shows the command but not its output
-        assert diagnose_files(logs[1:], RULES).category == expected[0]
+        assert found.transient == (case == "killed command")
+    assert diagnose_files(logs[1:], RULES).category == expected[0]
 
 
 def test_a_syntax_error_is_the_recipes(tmp_path):

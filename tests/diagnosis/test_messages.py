@@ -31,7 +31,7 @@ def of(text, **options):
         ("ssh: connect to host gpu1 port 22: No route to host", "connection", True, []),
         ("mkdir: cannot create directory '/sw/a': Permission denied", "permission", False, ["a"]),
         ("The End User License Agreement (EULA) for A is currently not accepted!", "license", False, ["A"]),
-        ("a.f90:3:9:\n\n 3 | x\n   | 1\nError: Bad name at (1)", "compile", False, ["a.f90: Bad name at (1)"]),
+        ("a.f:3:9:\n\n 3 | x\n   | 1\nError: Bad name at (1)", "compile", False, ["a.f: Bad name at (1)"]),
         ("/b/a.cu(12): error: expected a type", "compile", False, ["a.cu: expected a type"]),
         ("a.f90(7): error #6404: No type.", "compile", False, ["a.f90: No type."]),
         ("error[E0425]: no `x`\n --> src/main.rs:2:5\n", "compile", False, ["main.rs: no `x`"]),
@@ -43,12 +43,12 @@ def of(text, **options):
         ("ERROR: No matching distribution found for a>=2", "missing-dependency", False, ["a>=2"]),
         ("--- FAIL: TestA (0.00s)\nFAIL", "test", False, ["TestA"]),
         ("test a::b ... FAILED\ntest result: FAILED.", "test", False, ["a::b"]),
-        ("FAIL: a\nslurmstepd: error: *** JOB 1 ON n CANCELLED AT 10:00 DUE TO TIME LIMIT ***", "timeout", True, []),
-        ("error: *** JOB 1 ON n CANCELLED AT 1 ***\nerror: Detected 1 oom_kill event", "out-of-memory", True, []),
-        ("FAILED a.py::test_a\n !! Copr timeout => sending INT\nCopr build error: Build failed", "timeout", True, []),
+        ("FAIL: a\nerror: *** JOB 1 ON n CANCELLED AT 1 DUE TO TIME LIMIT ***", "timeout", True, []),
+        ("*** JOB 1 ON n CANCELLED AT 1 ***\nDetected 1 oom_kill event", "out-of-memory", True, []),
+        ("FAILED a.py::test_a\n !! Copr timeout => sending INT\nCopr build error", "timeout", True, []),
         ("make: *** [Makefile:2: all] Error 1", "unknown", False, []),
         ("RuntimeError: it did not work", "unknown", False, []),
-        ("checking for error.h... no\n-- Could NOT find MPI\n0 errors, 0 failed\ngcc -Werror", "none", False, []),
+        ("checking for error.h... no\n-- Could NOT find MPI\n0 errors\ngcc -Werror", "none", False, []),
     ],
 )  # fmt: skip
 def test_message(log, category, transient, captures):
@@ -73,6 +73,26 @@ def test_easybuild_4_blames_the_failed_command_and_not_its_echo():
     assert (found.category, found.step, found.failure_context) == ("compile", "build", ("./probe", "make"))
 
 
+@pytest.mark.parametrize("output_first", [True, False], ids=["5.0", "5.1"])
+def test_early_easybuild_5_gives_output_a_record_of_its_own(output_first):
+    def ran(command, status, output):
+        records = [
+            f"{STAMP} {status}: {command}\n",
+            f"{STAMP} INFO Output of '{command} ...' shell command (stdout + stderr):\n{output}\n",
+        ]
+        start = f"{STAMP} INFO Running shell command '{command}' in /b\n"
+        return start + "".join(records[::-1] if output_first else records)
+
+    above = ", see output above" if output_first else ""
+    found = of(
+        ran("./probe", "INFO Shell command completed successfully", "probe.c:1:1: error: harmless")
+        + ran("make", f"WARNING Shell command FAILED (exit code 2{above})", "the flux is sideways")
+        + f"{CRASH} shell command 'make ...' failed with exit code 2 in build step for a-1.eb\n"
+    )
+    assert (found.failure_lines[0], found.step) == ("the flux is sideways", "build")
+    assert found.failure_context == ("./probe", "make")
+
+
 def test_an_error_of_an_easyblock_is_quoted_under_its_step():
     found = of(f"{STAMP} INFO Starting configure step\n{CRASH} Pick one of A and B\n")
     assert found.category == "configure"
@@ -83,8 +103,8 @@ def test_generated_requirements_that_were_installed_are_no_cause():
     found = of(
         "Executing(%generate_buildrequires): /bin/sh -e\nerror: Failed build dependencies:\n"
         "\tpython3dist(a) is needed by b-1.noarch\nWrote: /b/b-1.buildreqs.nosrc.rpm\n"
-        "Executing(%check): /bin/sh -e\n+ python3 -m unittest\nFAIL: test_a (T)\n- 1\n+ 2\nFAILED (failures=1)\n"
-        "error: Bad exit status from /var/tmp/rpm-tmp.a (%check)\n"
+        "Executing(%check): /bin/sh -e\n+ python3 -m unittest\nFAIL: test_a (T)\n- 1\n+ 2\n"
+        "FAILED (failures=1)\nerror: Bad exit status from /var/tmp/rpm-tmp.a (%check)\n"
     )
     assert (found.category, found.failure_captures) == ("test", ("test_a (T)",))
 

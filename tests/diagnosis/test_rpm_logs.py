@@ -11,6 +11,7 @@ from orchestrator.diagnosis import diagnose, load_rules
 
 RULES = load_rules()
 
+AS_ROOT = ["unshare", "--map-root-user"] if os.geteuid() else []
 HEADER = (
     "Name: a\nVersion: 1\nRelease: 1\nSummary: a\nLicense: MIT\nBuildArch: noarch\n{tags}\n%description\na\n"
 )
@@ -78,6 +79,28 @@ def test_names_the_cause(tmp_path, case, prefix):
     found = diagnose(io.BytesIO(log), RULES)
     assert [found.category, found.step, found.failure_captures] == expected, log.decode()
     assert not re.search("(?i)easy|robot|module", found.advice)
+
+
+def test_requirements_that_dnf_cannot_find(tmp_path):
+    subprocess.run(["createrepo_c", "--quiet", tmp_path], check=True)
+    options = [f"--installroot={tmp_path}/root", "--releasever=1", "--nogpgcheck", "--repo=empty"]
+    result = subprocess.run(
+        [
+            *AS_ROOT,
+            "dnf",
+            "-y",
+            *options,
+            f"--repofrompath=empty,file://{tmp_path}",
+            "install",
+            "a >= 2",
+            "cmake(b)",
+        ],
+        env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), "LC_ALL": "C"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    found = diagnose(io.BytesIO(result.stdout), RULES)
+    assert (found.category, found.failure_captures) == ("missing-dependency", ("a >= 2", "cmake(b)"))
 
 
 def test_a_command_that_fails_silently_is_quoted(tmp_path):
