@@ -56,7 +56,9 @@ def start(directory: str, stamp: str) -> None:
     while not os.path.exists(claim):
         if process.poll() is not None and not os.path.exists(claim):
             said = files.read(complaints, 0, -1).decode(errors="replace").strip().splitlines()
-            raise OSError("the supervisor did not start: " + (said[-1] if said else f"exit status {process.poll()}"))
+            raise OSError(
+                "the supervisor did not start: " + (said[-1] if said else f"exit status {process.poll()}")
+            )
         time.sleep(0.005)
 
 
@@ -181,4 +183,6 @@ def discard(directory: str) -> None:
 
 
 def leftovers(folder: str) -> List[str]:
-    return [name for name in files.names(folder) if os.path.exists(os.path.join(folder, name, "supervisor.py"))]
+    return [
+        name for name in files.names(folder) if os.path.exists(os.path.join(folder, name, "supervisor.py"))
+    ]

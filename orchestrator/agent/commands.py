@@ -37,7 +37,11 @@ def run(
         return {"status": None, "out": "", "err": f"{argv[0]} gave no answer in {timeout:g} seconds"}
     finally:
         _running.discard(process.pid)
-    return {"status": process.returncode, "out": out.decode(errors="replace"), "err": err.decode(errors="replace")}
+    return {
+        "status": process.returncode,
+        "out": out.decode(errors="replace"),
+        "err": err.decode(errors="replace"),
+    }
 
 
 def changed_environment(changes: Dict[str, Optional[str]]) -> Dict[str, str]:

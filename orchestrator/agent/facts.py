@@ -9,7 +9,9 @@ from typing import Any, Dict, Iterator, List
 from . import commands, files, programs
 
 # Instruction sets that compilers use under -march=native. Microcode updates change many other flags.
-_FEATURES = re.compile(r"(avx|amx|sse|ssse|fma|bmi|f16c|aes|vaes|sha|adx|gfni|sve|asimd|bf16|i8mm|atomics)\w*")
+_FEATURES = re.compile(
+    r"(avx|amx|sse|ssse|fma|bmi|f16c|aes|vaes|sha|adx|gfni|sve|asimd|bf16|i8mm|atomics)\w*"
+)
 
 
 def _text(path: str) -> str:
@@ -102,8 +104,12 @@ def amd(sysfs: str) -> List[Dict[str, str]]:
         version = int(properties.get("gfx_target_version", 0))
         if version:
             capability = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            model = _text(f"{sysfs}/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name")
-            found.append(_gpu("amd", str(len(found)), model.strip() or "AMD " + capability, capability, driver))
+            model = _text(
+                f"{sysfs}/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name"
+            )
+            found.append(
+                _gpu("amd", str(len(found)), model.strip() or "AMD " + capability, capability, driver)
+            )
     visible = os.environ.get("ROCR_VISIBLE_DEVICES")
     return [gpu for gpu in found if visible is None or gpu["device"] in visible.split(",")]
 

@@ -134,4 +134,7 @@ def end_family(owner: Dict[str, Any], grace: float, patience: float = 30) -> boo
 
 
 def kernel_oom_kills() -> int:
-    return next((int(line.split()[1]) for line in _text("/proc/vmstat").splitlines() if line.startswith("oom_kill ")), 0)
+    return next(
+        (int(line.split()[1]) for line in _text("/proc/vmstat").splitlines() if line.startswith("oom_kill ")),
+        0,
+    )

@@ -101,7 +101,10 @@ class Supervision:
             self._activity = activity
 
     def execute(
-        self, argv: List[str], environment: Optional[Dict[str, Optional[str]]] = None, cwd: Optional[str] = None
+        self,
+        argv: List[str],
+        environment: Optional[Dict[str, Optional[str]]] = None,
+        cwd: Optional[str] = None,
     ) -> int:
         """Run a command into the live log, and return its status once nothing that it started is left."""
         self.say("$ " + " ".join(shlex.quote(word) for word in argv))
@@ -152,7 +155,9 @@ class Supervision:
                 self.ending["cpu"] += usage.ru_utime + usage.ru_stime
                 self._used_memory(usage.ru_maxrss * 1024)
                 if pid == child.pid:
-                    child.returncode = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                    child.returncode = (
+                        -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                    )
         return child.returncode is not None
 
     def _used_memory(self, size: int) -> None:
@@ -174,7 +179,9 @@ def _supervise(directory: str) -> bool:
     me = dict(processes.identity(), token=job["token"], run=job["run"], log=job["log"])
     me["job"] = os.environ.get("SLURM_JOB_ID", "") if job["batch"] else ""
     me["node"] = os.environ.get("SLURMD_NODENAME", me["host"]) if job["batch"] else me["host"]
-    files.save(os.path.join(directory, "no-room.json"), {"reason": "disk-full", "message": f"no room in {directory}"})
+    files.save(
+        os.path.join(directory, "no-room.json"), {"reason": "disk-full", "message": f"no room in {directory}"}
+    )
     if not files.save_once(os.path.join(directory, "claim"), me) or not attempts.job_of(directory):
         return False
     supervision = Supervision(directory, job, me)

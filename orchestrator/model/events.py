@@ -71,4 +71,14 @@ class RunEnded(_Event, frozen=True):
     state: str
 
 
-Event = RunCreated | Planned | Fetched | AttemptStarted | AttemptSeen | AttemptEnded | CancelRequested | GaveUp | RunEnded
+Event = (
+    RunCreated
+    | Planned
+    | Fetched
+    | AttemptStarted
+    | AttemptSeen
+    | AttemptEnded
+    | CancelRequested
+    | GaveUp
+    | RunEnded
+)

@@ -103,7 +103,12 @@ class Builder(Protocol):
     ) -> TargetPlan:
         """Resolve on `host`, through the command prefix `launcher`. `check` adds the preflight problems."""
 
-    def check_host(self, plan: TargetPlan, host: Host, platform: Platform, peer: Host | None) -> list[Problem]:
+    def survey(self, host: Host) -> tuple[dict[str, str], list[Problem]]:
+        """The build tools that `host` has, with their versions, and what it lacks."""
+
+    def check_host(
+        self, plan: TargetPlan, host: Host, platform: Platform, peer: Host | None
+    ) -> list[Problem]:
         """Why `host` cannot build for this plan. `peer` is a host that can."""
 
     def freeze(self, plan: TargetPlan, host: Host, inputs: Path) -> None:
@@ -117,6 +122,9 @@ class Builder(Protocol):
 
     def ship(self, work: Work, host: Host) -> None:
         """Put on the host what the job reads. Repeatable."""
+
+    def step(self, text: str) -> str:
+        """The last step that this piece of a live log begins, or nothing."""
 
     def accept(self, work: Work, ending: Ending) -> Ending:
         """Look at the collected results of any attempt, and publish those of a good one. Repeatable."""
@@ -163,4 +171,7 @@ class Executor(Protocol):
     def cancel(self, work: Work) -> None: ...
 
     def finish(self, work: Work) -> None:
-        """The attempt is collected and recorded: leave nothing of it on the host."""
+        """The attempt is collected and recorded, and all that its end set free here is launched.
+
+        Leave nothing of it on the host.
+        """

@@ -41,6 +41,7 @@ class Capacity(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     jobs: int | None = None
     queue: bool = False
+    disposable: bool = False  # allocated on demand: after a fault its name stands for a new machine
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):
@@ -93,6 +94,7 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     memory: int
     gpus: int = 0
     devices: tuple[Gpu, ...] = ()  # empty on a queue, which assigns its own
+    hide_gpus: bool = False  # other builds of the run are promised them
     timeout: float | None = None  # the user's limit
     expected: float = 0
     time_limit: float = 0  # what to ask of a queue

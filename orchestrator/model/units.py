@@ -25,7 +25,9 @@ def parse_duration(text: str) -> float:
     """Seconds, from `90m`, `1h30m` or Slurm's `1-12:00:00`. `12:30` could be hours or minutes: refused."""
     word = text.strip().lower()
     if clock := _CLOCK.fullmatch(word) or _DAYS_FIRST.fullmatch(word):
-        return sum(int(part or 0) * unit for part, unit in zip(clock.groups(), _SECONDS.values(), strict=False))
+        return sum(
+            int(part or 0) * unit for part, unit in zip(clock.groups(), _SECONDS.values(), strict=False)
+        )
     if word and not _PART.sub("", word):
         return sum(float(number) * _SECONDS[unit[0]] for number, unit in _PART.findall(word))
     raise ValueError(f'"{text}" is not a duration; write it as "90m", "1h30m" or "1-12:00:00"')

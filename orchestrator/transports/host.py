@@ -102,7 +102,9 @@ class AgentHost:
         )(lambda: action(self._connect()))
 
     def call(self, function: str, /, *, deadline: float = 120, **arguments: Any) -> Any:
-        return self._persist(lambda connection: connection.result(connection.send(function, arguments), deadline))
+        return self._persist(
+            lambda connection: connection.result(connection.send(function, arguments), deadline)
+        )
 
     def notify(self, function: str) -> None:
         """A call that neither connects nor waits."""
@@ -136,7 +138,9 @@ class AgentHost:
         with source.open("rb") as file:
             for offset in range(0, status.st_size or 1, 4 * CHUNK):
                 data = file.read(4 * CHUNK)
-                self.call("files.write", path=destination, offset=offset, data=data, mode=status.st_mode & 0o755)
+                self.call(
+                    "files.write", path=destination, offset=offset, data=data, mode=status.st_mode & 0o755
+                )
 
     def _upload_folder(self, source: Path, destination: str) -> None:
         """Small files travel in batches: a run has thousands."""

@@ -1,0 +1,1 @@
+"""Real servers and a private EasyBuild site for the tests and benchmarks."""
