@@ -71,7 +71,7 @@ def names(folder: str) -> List[str]:
 
 
 def walk(folder: str) -> List[str]:
-    """The regular files below a folder, relative to it. Links are left out: a build could point one anywhere."""
+    """The regular files below a folder, relative to it. No links: a build could point one anywhere."""
     paths = (os.path.join(parent, name) for parent, _, found in os.walk(folder) for name in found)
     return sorted(os.path.relpath(path, folder) for path in paths if not os.path.islink(path))
 
