@@ -1,18 +1,18 @@
 """A stream over a child process: this machine's own shell, or the system's ssh."""
 
 import contextlib
-import fcntl
 import os
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
 
-from orchestrator.model.errors import RefusedError
+from orchestrator.model.errors import RefusedError, UnreachableError
 from orchestrator.model.protocols import Stream
 
 SHELL = ("bash", "-s")
-_PIPE_SIZE = 1 << 20
+_BUFFER_SIZE = 1 << 20
 
 
 class Complaints:
@@ -33,57 +33,66 @@ class Complaints:
         return self._tail.decode(errors="replace").strip()
 
 
-def setup_failure(complaints: str) -> RefusedError:
-    said = " ".join(complaints.splitlines()[-4:]) or "it ended without a word"
+def last_words(complaints: str) -> str:
+    return " ".join(complaints.splitlines()[-4:])
+
+
+def shell_failure(status: int, complaints: str) -> UnreachableError:
+    """Why the shell ended before the agent's greeting. A negative status means that it had no say."""
+    if status < 0:
+        return UnreachableError("the connection was closed")
     return RefusedError(
-        f"the shell could not start the agent: {said}",
+        f"the shell could not start the agent: {last_words(complaints) or f'exit status {status}'}",
         "Check the host's `setup` lines, and that it has bash and Python 3.6 or newer.",
     )
 
 
 class ProcessStream:
     def __init__(self, argv: Sequence[str], explain: Callable[[int, str], Exception]) -> None:
-        # Its own session keeps Ctrl-C away from it, and keeps ssh from prompting on the terminal.
-        self._process = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._input, self._output = self._process.stdin, self._process.stdout
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        # Not pipes: ssh hands its ends to a ControlMaster, and only a socket can be shut against that.
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_SIZE)
+            # Its own session keeps Ctrl-C away from it, and keeps ssh from prompting on the terminal.
+            self._process = subprocess.Popen(
+                argv,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        assert self._process.stderr
         self._complaints = Complaints(self._process.stderr.read)
         self._explain = explain
 
     def read(self, size: int) -> bytes:
-        return self._output.read(min(size, _PIPE_SIZE))
+        return self.socket.recv(min(size, _BUFFER_SIZE))
 
     def write(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[self._input.write(rest) :]
+        self.socket.sendall(data)
 
     def close(self) -> None:
-        self._input.close()
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         try:
             self._process.wait(0.2)
         except subprocess.TimeoutExpired:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+        self.socket.close()
 
     def failure(self) -> Exception:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
         self.close()
         return self._explain(self._process.returncode, self._complaints.text())
 
 
 class LocalTransport:
     def open(self) -> Stream:
-        return ProcessStream(SHELL, lambda _, complaints: setup_failure(complaints))
+        return ProcessStream(SHELL, shell_failure)
 
     def login_renewed(self) -> bool:
         return False
