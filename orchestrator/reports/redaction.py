@@ -1,0 +1,134 @@
+"""Takes tokens and passwords out of what is shared: reports and events."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote, unquote
+
+from orchestrator.reports.secrets import find_secrets, is_secret_name, is_secret_value
+
+HIDDEN = "[redacted]"
+
+_SHORTEST = 4
+_DISTINCT = 8  # a shorter secret is hidden only where it stands as a word
+_PIECE = 10  # logs wrap and clip their lines, so this much of a long token is hidden too
+_LONG_TOKEN = re.compile(r"(?![/~.]|\w+://)(?=.*\d)\S{20,4000}")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s(]{8,}")
+
+
+def redact(text: str, known: Iterable[str] = ()) -> str:
+    """Hides what looks secret, wherever else its value turns up, and the `known` values."""
+    return str(redacted(text, known))
+
+
+def redacted(value: Any, known: Iterable[str] = ()) -> Any:
+    """A copy of JSON-like data. A secret that one of its strings gives away is hidden in all of them."""
+    texts = set(_texts(value))
+    values = {*known, *_own_secrets()}
+    for text in texts:
+        values.update(secret_values(text))
+    hider = _hider(frozenset(values))
+    return _rebuilt(value, {text: hider.hide(text) for text in texts})
+
+
+def secret_values(text: str) -> Iterator[str]:
+    """The secrets that a text gives away, and that are safe to look for elsewhere."""
+    for start, end, certain in find_secrets(text):
+        value = text[start:end].strip()
+        # Without quotes, where a value ends is a guess: keep each reading.
+        first_word = re.split(r"\s", value, maxsplit=1)[0]
+        unescaped = re.sub(r"""'"'"'|'\\''""", "'", value)
+        readings = {value, first_word, re.split(r"[&;,)]", first_word)[0], re.sub(r"\\(.)", r"\1", unescaped)}
+        yield from (each for each in readings if certain or _RANDOM.fullmatch(each))
+
+
+def _own_secrets() -> frozenset[str]:
+    return _secrets_of(tuple(os.environ.items()))
+
+
+@lru_cache(maxsize=1)
+def _secrets_of(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
+    named = {value for name, value in environment if is_secret_name(name)}
+    return frozenset(named.union(*(secret_values(value) for _, value in environment if "://" in value)))
+
+
+def _labelled(value: Any) -> Iterator[tuple[Any, Any]]:
+    """The items of a container, each with its key or with the option that comes before it."""
+    if isinstance(value, dict):
+        yield from value.items()
+    else:
+        for before, item in zip((None, *value), value, strict=False):
+            is_option = isinstance(before, str) and re.fullmatch(r"--[\w-]+", before)
+            yield before if is_option and not str(item).startswith("-") else None, item
+
+
+def _is_secret_item(label: Any, item: Any) -> bool:
+    return (
+        isinstance(label, str) and isinstance(item, str) and is_secret_name(label) and is_secret_value(item)
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for label, item in _labelled(value):
+            # An attempt's own `token` is part of its paths, which must stay usable.
+            if _is_secret_item(label, item) and label != "token":
+                yield f"{label}={item!r}"
+            yield from _texts(item)
+
+
+def _rebuilt(value: Any, hidden: dict[str, str]) -> Any:
+    if isinstance(value, str):
+        return hidden[value]
+    if not isinstance(value, dict | list | tuple):
+        return value
+    items = [
+        HIDDEN if _is_secret_item(label, item) else _rebuilt(item, hidden) for label, item in _labelled(value)
+    ]
+    return dict(zip(value, items, strict=True)) if isinstance(value, dict) else type(value)(items)
+
+
+class _Hider:
+    def __init__(self, values: frozenset[str]) -> None:
+        pieces = {piece for value in values for piece in _pieces(value)}
+        self._search = None
+        if pieces:
+            from ahocorasick_rs import AhoCorasick
+
+            self._search = AhoCorasick(map(_encodable, pieces))
+
+    def hide(self, text: str) -> str:
+        spans = [(start, end) for start, end, _ in find_secrets(text)]
+        if self._search:
+            for _, start, end in self._search.find_matches_as_indexes(_encodable(text), overlapping=True):
+                in_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+                if end - start >= _DISTINCT or not in_word:
+                    spans.append((start, end))
+        parts: list[str] = []
+        done = 0
+        for start, end in sorted(spans):
+            if start > done or not parts:
+                parts += text[done:start], HIDDEN
+            done = max(done, end)
+        return "".join(parts) + text[done:]
+
+
+_hider = lru_cache(maxsize=2)(_Hider)
+
+
+def _pieces(value: str) -> Iterator[str]:
+    value = _encodable(value)
+    for form in {value, quote(value, safe=""), unquote(value), *value.splitlines()}:
+        if len(form) >= _SHORTEST and is_secret_value(form) and form not in HIDDEN:
+            yield form
+    if _LONG_TOKEN.fullmatch(value):
+        yield from (value[start : start + _PIECE] for start in range(len(value) - _PIECE + 1))
+
+
+def _encodable(text: str) -> str:
+    """The same length, without the lone surrogates that stand for undecodable bytes in a path."""
+    return text.encode(errors="replace").decode()
