@@ -140,6 +140,7 @@ class Observation(Struct, frozen=True):
     active: float = 0  # changes whenever the build writes output other than the live log
     note: str = ""
     job: str = ""
+    held: bool = False  # its node is silent, and only the user can say that it is dead
     ending: Ending | None = None
 
 

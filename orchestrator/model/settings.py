@@ -59,4 +59,4 @@ class Config(Struct, frozen=True):
     diagnosis_rules: tuple[str, ...] = ()
     give_up_after: float = 300  # how long to wait when only hosts out of reach hold up the run
     stall_after: float = 1800
-    retry_wait: float = 15  # the first back-off
+    retry_wait: float = 10  # the first back-off

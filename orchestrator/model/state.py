@@ -12,6 +12,7 @@ from .resources import Demand
 Status = Literal["waiting", "running", "succeeded", "failed", "blocked", "canceled"]
 STATUSES: tuple[Status, ...] = ("succeeded", "running", "waiting", "failed", "blocked", "canceled")
 HOST_FAULT_LIMIT = 3
+SET_ASIDE_SECONDS = 3600
 
 
 class AttemptState(Struct):
@@ -26,6 +27,11 @@ class AttemptState(Struct):
     diagnosis: Diagnosis | None = None
     triage: Triage | None = None
     retry: Retry | None = None
+
+    @property
+    def host_fault(self) -> bool:
+        lost = self.ending is not None and self.ending.reason == "lost"
+        return lost or (self.diagnosis is not None and self.diagnosis.category in ("disk-full", "gpu"))
 
 
 class BuildState(Struct):
@@ -46,6 +52,10 @@ class BuildState(Struct):
         return self.status not in ("waiting", "running")
 
     @property
+    def recent(self) -> list[AttemptState]:
+        return self.attempts[self.budget_from :]
+
+    @property
     def rank(self) -> tuple[float, str]:
         """Sorts the longest chain first."""
         return -self.demand.priority, self.build.key
@@ -56,9 +66,8 @@ class HostRecord(Struct):
     faults: int = 0  # in a row
     last_fault: float = 0
 
-    @property
-    def set_aside(self) -> bool:
-        return self.faults >= HOST_FAULT_LIMIT
+    def set_aside(self, now: float) -> bool:
+        return self.faults >= HOST_FAULT_LIMIT and now < self.last_fault + SET_ASIDE_SECONDS
 
 
 class TargetState(Struct):
@@ -66,6 +75,7 @@ class TargetState(Struct):
     hosts: tuple[str, ...]
     ready: list[tuple[float, str]] = []  # ranks, sorted
     unfetched: list[tuple[float, str]] = []
+    awaiting: set[str] = set()  # builds that lack something that another build may yet provide
     running: int = 0
     unfinished: int = 0
     succeeded: list[str] = []  # keys, in the order that they succeeded
@@ -80,6 +90,8 @@ class RunState(Struct):
     builds: dict[str, BuildState] = {}  # each after those that it needs
     dependents: dict[str, list[str]] = {}
     hosts: dict[str, HostRecord] = {}
+    wants_gpus: bool = False
+    ended: bool = False  # its end is in the journal
 
     @property
     def finished(self) -> bool:
