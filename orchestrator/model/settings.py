@@ -36,6 +36,9 @@ class RpmSettings(Struct, frozen=True):
     base_packages: tuple[str, ...] = ("rpm-build",)
     network: bool = False
     bootstrap: dict[str, str] = {}  # a package, and the switch that its first pass is built with
+    macros: dict[str, str] = {}  # defined for planning and building alike
+    host_repos: bool = True  # without `chroot`: whether the host's own repositories are used too
+    releasever: str | None = None  # without `chroot`: dnf's $releasever, if not the host's
 
 
 class TargetSettings(Struct, frozen=True):
