@@ -7,7 +7,6 @@ import itertools
 import os
 import shlex
 import threading
-import time
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -18,21 +17,20 @@ from orchestrator.model.errors import HostError, InputError, SilentError, Unreac
 from orchestrator.model.protocols import Stream
 
 GREETING_SECONDS = 60  # `module load` on a busy login node is slow
+_SHORTEST_SILENCE = 2  # the agent ticks once a second
 
 
 @functools.cache
-def _agent_program() -> bytes:
+def agent_sources() -> dict[str, str]:
     root = Path(agent.__file__).parent
-    sources = {str(path.relative_to(root)): path.read_text("utf-8") for path in root.rglob("*.py")}
-    return loader.for_boot(loader.program(sources, "server"))
+    return {str(path.relative_to(root)): path.read_text("utf-8") for path in root.rglob("*.py")}
 
 
 class Connection:
     def __init__(self, stream: Stream, prelude: str, silence: float) -> None:
         self._stream = stream
-        self._silence = silence
         self._patience = max(silence, GREETING_SECONDS)
-        self._heard = time.monotonic()
+        self._quiet = 0  # in seconds that we were awake for: Ctrl-Z here is not silence there
         self._ids = itertools.count(1)
         self._pending: dict[int, Future[tuple[dict[str, Any], bytes]]] = {}
         self._writing = threading.Lock()
@@ -40,6 +38,7 @@ class Connection:
         self._why: UnreachableError | None = None
         threading.Thread(target=self._watch, daemon=True).start()
         self._greet(prelude)
+        self._patience = max(silence, _SHORTEST_SILENCE)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _greet(self, prelude: str) -> None:
@@ -47,13 +46,13 @@ class Connection:
         marker = os.urandom(8).hex()
         boot = shlex.quote(f"print('{marker}',flush=True);{loader.BOOT}")
         seen = b""
-        with contextlib.suppress(OSError, EOFError, ValueError):
+        with contextlib.suppress(wire.BrokenStream, OSError, EOFError, ValueError):
             self._stream.write(f'{{\n{prelude}\nexec "$python" -I -S -c {boot}\n}}\n'.encode())
             while not seen.endswith(f"{marker}\n".encode()) and (data := self._stream.read(65536)):
                 seen = seen[-100:] + data
             if data:
-                self._heard, self._patience = time.monotonic(), self._silence
-                self._stream.write(_agent_program())
+                self._stream.write(loader.for_boot(loader.program(agent_sources(), "server")))
+                wire.read_frame(self._read)  # its first tick
                 return
         failure = self._why or self._stream.failure()
         self.close()
@@ -66,12 +65,13 @@ class Connection:
     def _watch(self) -> None:
         """The agent ticks every second. Keepalives alone do not notice a frozen peer."""
         while not self._closed.wait(1):
-            if time.monotonic() - self._heard > self._patience:
+            self._quiet += 1
+            if self._quiet > self._patience:
                 self.close(SilentError(f"silent for {self._patience:g} seconds"))
 
     def _read(self, size: int) -> bytes:
         data = self._stream.read(size)
-        self._heard = time.monotonic()
+        self._quiet = 0
         return data
 
     def _listen(self) -> None:

@@ -29,9 +29,11 @@ _SITE_PROFILE = """\
 if ! type module >/dev/null 2>&1 && [ -r /etc/profile ]; then
   orchestrator_path=$PATH; . /etc/profile </dev/null >/dev/null 2>&1; PATH=$orchestrator_path:$PATH
 fi"""
-# Python 3.6 takes file names for ASCII in the C locale.
+# Below sshd, a `bash -c` that takes itself for the first shell reads ~/.bashrc again, undoing the set-up.
+_NESTED = "export SHLVL=2"
+# Python 3.6 takes file names for ASCII in the C locale, and when ssh brings a locale that the host lacks.
 _FIND_PYTHON = """\
-case "${LC_ALL:-${LC_CTYPE:-${LANG:-}}}" in *[Uu][Tt][Ff]*) ;; *) export LC_CTYPE=C.UTF-8 ;; esac
+if [ "$(locale charmap 2>/dev/null)" != UTF-8 ]; then unset LC_ALL; export LANG=C LC_CTYPE=C.UTF-8; fi
 python=$(type -P python3 /usr/libexec/platform-python "${EB_PYTHON:-}" | head -n 1)
 [ -n "$python" ] || { echo "python3 was not found" >&2; exit 97; }"""
 
@@ -62,7 +64,7 @@ class AgentHost:
         self._retired = False
 
     def shell_prelude(self) -> str:
-        lines = []
+        lines = [] if self.is_local else [_NESTED]
         if not self.is_local and (not self._setup or re.search(r"\b(module|ml)\s", self._setup)):
             lines.append(_SITE_PROFILE)
         if self._setup:
@@ -77,7 +79,7 @@ class AgentHost:
             if self._retired:
                 raise RefusedError("the connection was closed")
             if self._refusal and not self._transport.login_renewed():
-                raise self._refusal
+                raise self._refusal.with_traceback(None)
             try:
                 self._refusal = None
                 self._connection = Connection(self._transport.open(), self.shell_prelude(), self._silence)
@@ -96,7 +98,7 @@ class AgentHost:
 
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(_worth_another_try),
-            wait=tenacity.wait_exponential_jitter(0.3, 5, jitter=0.5),
+            wait=tenacity.wait_exponential(0.3) + tenacity.wait_random(0, 0.5),
             stop=tenacity.stop_after_attempt(TRIES) | tenacity.stop_after_delay(5),
             reraise=True,
         )(lambda: action(self._connect()))

@@ -14,7 +14,16 @@ from .route import Route
 _KINDS = {"ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"}
 
 
-def log_in(session: paramiko.Transport, route: Route) -> None:
+class Session(paramiko.Transport):
+    """Tells a server that sent us away, as after too many keys, from a connection that broke."""
+
+    dismissed = False
+
+    def _parse_disconnect(self, _: paramiko.Message) -> None:
+        self.dismissed = True
+
+
+def log_in(session: Session, route: Route) -> None:
     try:
         session.auth_none(route["user"])
         return
@@ -24,9 +33,13 @@ def log_in(session: paramiko.Transport, route: Route) -> None:
         for key in keys if "publickey" in methods and route["pubkeyauthentication"] != "false" else ():
             try:
                 methods = session.auth_publickey(route["user"], key) or methods
-            except paramiko.AuthenticationException as error:
+            except paramiko.SSHException as error:
+                if "signing" in str(error):
+                    raise BeyondParamiko("a key that does not sign") from None
+                if session.dismissed:
+                    break
                 if not session.is_active():
-                    raise refused_login(route) if keys.offered > 1 else EOFError() from error
+                    raise
             if session.is_authenticated():
                 return
     if route["gssapiauthentication"] == "yes" and any(method.startswith("gssapi") for method in methods):
@@ -51,15 +64,16 @@ class _Keys:
     def __init__(self, route: Route) -> None:
         self._route = route
         self._agent = paramiko.Agent()
-        self.offered = 0
-        self.unusable = ""  # a key that only the system's ssh could try
+        # A key that only the system's ssh could try: a certificate or a security key, for a start.
+        self.unusable = next(
+            (f"the agent's {key.name} key" for key in self._agent.get_keys() if key.name not in _KINDS), ""
+        )
 
     def __iter__(self) -> Iterator[paramiko.PKey]:
         tried = set()
         for key in self._candidates():
             if (blob := key.public_blob.key_blob if key.public_blob else key.asbytes()) not in tried:
                 tried.add(blob)
-                self.offered += 1
                 yield key
 
     def _candidates(self) -> Iterator[paramiko.PKey]:
@@ -67,9 +81,7 @@ class _Keys:
         publics = (_public(path) for file in files for path in (file, Path(f"{file}.pub")))
         named = {public.key_blob for public in publics if public}
         for key in sorted(self._agent.get_keys(), key=lambda key: key.blob not in named):
-            if key.name not in _KINDS:
-                self.unusable = f"the agent's {key.name} key"
-            elif key.blob in named or self._route["identitiesonly"] != "yes":
+            if key.name in _KINDS and (key.blob in named or self._route["identitiesonly"] != "yes"):
                 yield key
         for file in files:
             yield from self._from_file(file)

@@ -12,7 +12,7 @@ from orchestrator.model.errors import SilentError, UnreachableError
 
 from . import refusals
 from .known_hosts import KnownKeys
-from .paramiko_login import log_in
+from .paramiko_login import Session, log_in
 from .process import Complaints, ProcessStream, shell_failure
 from .route import REMOTE_COMMAND, Route
 
@@ -28,9 +28,7 @@ class ParamikoStream:
     def __init__(self, route: Route, known: KnownKeys) -> None:
         self._proxy: ProcessStream | None = None
         self._socket = self._dial(route)
-        self._session = paramiko.Transport(
-            self._socket, default_window_size=_WINDOW, default_max_packet_size=_PACKET
-        )
+        self._session = Session(self._socket, default_window_size=_WINDOW, default_max_packet_size=_PACKET)
         self._timed_out = False
         try:
             _choose_algorithms(self._session, route, known)
@@ -51,7 +49,7 @@ class ParamikoStream:
 
     def _dial(self, route: Route) -> socket.socket:
         if proxy := route.proxy():
-            self._proxy = ProcessStream(proxy, lambda _, complaints: refusals.explain(route, complaints))
+            self._proxy = ProcessStream(proxy, lambda _, said: refusals.explain(route.jump or route, said))
             return self._proxy.socket
         where = f"{route['hostname']} port {route['port']}"
         try:

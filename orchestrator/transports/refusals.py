@@ -54,7 +54,8 @@ def ssh_failure(route: Route, status: int, complaints: str) -> UnreachableError:
     """From the exit status and the standard error of the system's ssh."""
     if status != _SSH_FAILED:
         return shell_failure(status, complaints)
-    return explain(route, complaints)
+    never_arrived = "kex_exchange_identification" in complaints or "UNKNOWN port" in complaints
+    return explain(route.jump if route.jump and never_arrived else route, complaints)
 
 
 def explain(route: Route, complaints: str) -> UnreachableError:
@@ -68,7 +69,7 @@ def explain(route: Route, complaints: str) -> UnreachableError:
         return unknown_key(_hop(route, found[1]))
     if found := re.search(r"(\S+): Permission denied \(|(?:Too many a|A)uthentication fail", complaints):
         return refused_login(_hop(route, found[1]))
-    if "Unable to negotiate" in complaints or "Bad " in complaints:
+    if "Unable to negotiate" in complaints:
         return RefusedError(last_words(complaints), f"Make `{route.by_hand}` work first.")
     kind = SilentError if "timed out" in complaints else UnreachableError
     return kind(last_words(complaints) or "the connection was closed")

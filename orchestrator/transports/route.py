@@ -23,6 +23,7 @@ _FORCED = (
     "BatchMode=yes",
     "StrictHostKeyChecking=yes",
     "ControlMaster=no",
+    "ControlPersist=no",
     "RequestTTY=no",
     "RemoteCommand=none",
     "ClearAllForwardings=yes",

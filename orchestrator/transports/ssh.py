@@ -53,6 +53,7 @@ class _SshTransport:
             except BeyondParamiko:
                 if self._kind == "paramiko":
                     raise
+                self._kind = "openssh"  # or each reconnection could begin with a failed login
         return ProcessStream(
             [*route.command(), REMOTE_COMMAND], functools.partial(refusals.ssh_failure, route)
         )
@@ -65,14 +66,15 @@ class _SshTransport:
 
 
 def _through_paramiko(route: Route, *, insist: bool) -> Stream:
-    if route.master_is_open() and not insist:
+    if not insist and route.master_is_open():
         raise BeyondParamiko("a ControlMaster")
     if setting := _setting_beyond_paramiko(route):
         raise BeyondParamiko(setting)
     known = known_hosts.KnownKeys(route)
-    # ssh has more ways to know a host, such as DNS and a name without its port.
-    if known.has_authority or not (known.trusted or insist):
+    if known.has_authority and not (insist and known.trusted):
         raise BeyondParamiko("host certificates")
+    if not known.trusted and not insist:
+        raise BeyondParamiko("other ways to know a host, such as DNS or its name without the port")
     from .paramiko_stream import ParamikoStream  # slow to import
 
     return ParamikoStream(route, known)

@@ -37,7 +37,7 @@ class Sshd:
         self.workdir = self.root / "work"
         self.host_key = make_key(self.root / "host")
         self.authorized_keys = self.root / "authorized_keys"
-        self.authorized_keys.write_text(public_key(client_key) + "\n")
+        self.accept_only(client_key)
         self.options = list(options)
         self._log = self.root / "sshd.log"
         self._listener = None
@@ -79,6 +79,9 @@ class Sshd:
     def connections(self):
         """How many there have been, with or without a login."""
         return self.log().count("Connection from")
+
+    def accept_only(self, key):
+        self.authorized_keys.write_text(public_key(key) + "\n")
 
     def _serving(self):
         """The listener's sshd descendants. What the sessions started is not among them."""
@@ -158,6 +161,20 @@ class SshPool:
             known.write(f"{server.known_as} {public_key(server.host_key)}\n")
         server.start()
         return server
+
+    @contextlib.contextmanager
+    def master(self, name, key):
+        """The user's own login with `key`, left open. The host needs a ControlPath."""
+        ssh = [program("ssh"), "-F", self.config, name]
+        process = subprocess.Popen([*ssh, "-MN", "-i", key, "-oBatchMode=yes"], stdin=subprocess.DEVNULL)
+        try:
+            check = [*ssh, "-O", "check"]
+            wait_for(lambda: subprocess.run(check, capture_output=True).returncode == 0, "the master")
+            yield process
+        finally:
+            process.terminate()
+            process.send_signal(signal.SIGCONT)
+            process.wait()
 
     def host_table(self, name, **keys):
         """The server's `[hosts.NAME]` table. `keys` are strings, numbers or booleans."""
