@@ -8,6 +8,7 @@ exit.json     published last
 """
 
 import contextlib
+import errno
 import importlib
 import os
 import signal
@@ -55,6 +56,8 @@ def start(directory: str, stamp: str) -> None:
     threading.Thread(target=_report_end, args=(process,), daemon=True).start()
     while not os.path.exists(claim):
         if process.poll() is not None and not os.path.exists(claim):
+            if files.full(directory):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), directory)
             said = files.read(complaints, 0, -1).decode(errors="replace").strip().splitlines()
             raise OSError(
                 "the supervisor did not start: " + (said[-1] if said else f"exit status {process.poll()}")
@@ -94,7 +97,8 @@ def _look(directory: str, before: Optional[Dict[str, Any]]) -> Dict[str, Any]:
         return {"state": "staged"}
     claim = (before or {}).get("claim") or files.load(os.path.join(directory, "claim")) or {}
     if "pid" not in claim:
-        return {"state": "ended", "ending": {"reason": "canceled", "message": "withdrawn before it started"}}
+        withdrawn = {"reason": "canceled", "message": "withdrawn before it started"}
+        return {"state": "ended", "ending": claim.get("ending", withdrawn)}
     over = "exit.json" in names
     alive = None if over else processes.alive(claim)
     if alive is False:
@@ -117,6 +121,9 @@ def _look(directory: str, before: Optional[Dict[str, Any]]) -> Dict[str, Any]:
     if over:
         ending = (before or {}).get("ending") or files.load(os.path.join(directory, "exit.json")) or {}
         seen["ending"] = dict(ending, success=os.path.exists(os.path.join(directory, "success")))
+        if seen["ending"]["success"]:
+            # It was earned, even if the supervisor could not write its own exit record afterwards.
+            seen["ending"].update(reason="", message="", exit_code=0)
         seen["ending"].setdefault("ago", max(0, time.time() - stat("exit.json").st_mtime))
     return seen
 
@@ -128,6 +135,9 @@ def _rebooted(claim: Dict[str, Any]) -> bool:
 def reap(directory: str, why: str) -> bool:
     """Finish for a supervisor that is known to be dead. False while something that it started lives on."""
     claim = files.load(os.path.join(directory, "claim")) or {}
+    with contextlib.suppress(OSError):
+        # A change to the directory makes NFS show an ending that another node has just published.
+        files.link_once(os.path.join(directory, "claim"), os.path.join(directory, "reaped"))
     if os.path.exists(os.path.join(directory, "exit.json")):
         return True
     if not processes.end_family(claim, grace=0, patience=2):
@@ -153,9 +163,11 @@ def publish(directory: str, ending: Dict[str, Any]) -> None:
         files.link_once(os.path.join(directory, "no-room.json"), path)
 
 
-def withdraw(directory: str) -> bool:
+def withdraw(directory: str, ending: Optional[Dict[str, Any]] = None) -> bool:
     """Take the claim, so that the attempt can never start. False if a supervisor has it."""
     job = os.path.join(directory, "job.json")
+    if ending and os.path.exists(job):
+        return files.save_once(os.path.join(directory, "claim"), {"ending": ending})
     return not os.path.exists(job) or files.link_once(job, os.path.join(directory, "claim"))
 
 

@@ -179,6 +179,7 @@ def _supervise(directory: str) -> bool:
     me = dict(processes.identity(), token=job["token"], run=job["run"], log=job["log"])
     me["job"] = os.environ.get("SLURM_JOB_ID", "") if job["batch"] else ""
     me["node"] = os.environ.get("SLURMD_NODENAME", me["host"]) if job["batch"] else me["host"]
+    me["inherited"] = directory != sys.argv[1]  # the batch job has run other attempts before
     files.save(
         os.path.join(directory, "no-room.json"), {"reason": "disk-full", "message": f"no room in {directory}"}
     )
@@ -197,7 +198,7 @@ def _supervise(directory: str) -> bool:
             supervision.say(f"stopped: {stop}")
     except Exception as error:
         supervision.say(str(error) if isinstance(error, OSError) else traceback.format_exc())
-    if not earned and not supervision.ending.get("reason") and files.free_space(directory) < 1 << 16:
+    if not earned and not supervision.ending.get("reason") and files.full(directory):
         supervision.ending.update(reason="disk-full", message=f"no room in {directory}")
     supervision.close()
     attempts.publish(directory, dict(supervision.ending, elapsed=supervision.elapsed()))

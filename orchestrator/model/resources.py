@@ -100,3 +100,4 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     time_limit: float = 0  # what to ask of a queue
     slurm: dict[str, str] = {}
     avoid_nodes: tuple[str, ...] = ()
+    guessed: tuple[str, ...] = ()  # of "cores" and "memory", what a queue may lower to fit a partition

@@ -1,5 +1,9 @@
 """What an attempt is given on a host, once its cores are chosen."""
 
+import math
+
+from msgspec.structs import replace
+
 from orchestrator.model.attempt import Retry
 from orchestrator.model.resources import Capacity, Gpu, Grant, Rule
 from orchestrator.model.state import BuildState
@@ -47,7 +51,9 @@ def grant(
     rule, retry = build.demand.rule, changes(build)
     timeout = retry.timeout or rule.timeout
     expected = build.demand.profile.seconds(cores)
-    guess = retry.time_limit or (3 * expected + 1800 if build.demand.profile.known else QUEUE_SECONDS)
+    guess = retry.time_limit or (
+        _rounded(3 * expected + 1800, 900) if build.demand.profile.known else QUEUE_SECONDS
+    )
     return Grant(
         cores=cores,
         memory=memory,
@@ -60,6 +66,12 @@ def grant(
         slurm=rule.slurm,
         avoid_nodes=retry.avoid_nodes,
     )
+
+
+def _rounded(guess: float, unit: int) -> int:
+    """Up to 1, 2, 3, 4, 6, 8, 12... units: builds that ask for the same can share a job, and one check."""
+    step = unit * 2 ** max(0, int(math.log2(max(1, guess / unit))) - 1)
+    return int(math.ceil(guess / step) * step)
 
 
 def queue_grant(build: BuildState, capacity: Capacity) -> Grant:
@@ -76,5 +88,9 @@ def queue_grant(build: BuildState, capacity: Capacity) -> Grant:
             break
         cores -= 1
     # A queue kills what passes its request, so a guess gets a floor.
-    guess = min(max(GIB, expected_memory(build, cores)), capacity.usable_memory)
-    return grant(build, cores, promised_memory(build) or guess)
+    rule, guess = build.demand.rule, _rounded(max(GIB, expected_memory(build, cores)), GIB)
+    memory = promised_memory(build) or min(guess, rule.max_memory or guess, capacity.usable_memory)
+    sizes = {"cores": build.demand.fixed, "memory": memory == rule.memory}
+    return replace(
+        grant(build, cores, memory), guessed=tuple(size for size, firm in sizes.items() if not firm)
+    )

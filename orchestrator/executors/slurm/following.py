@@ -1,0 +1,231 @@
+"""One attempt, from sbatch to its ending. Its directory says what happened, and Slurm says why.
+
+Nothing here needs to survive the controller: a job is found again by its name, or by the claim.
+"""
+
+import math
+import re
+import time
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.executors.directories import observation
+from orchestrator.model.attempt import Ending
+from orchestrator.model.protocols import Host, Observation, Work
+
+from . import endings, output
+from .client import Client
+from .queue import LONGEST_PAUSE, Queue, pause_after
+
+QUIET_SECONDS = 15  # three beats missed: time to ask Slurm
+STALE_SECONDS = 90  # NFS may hide a beat for a minute
+HANDOVER_SECONDS = 15
+# How long an ending waits for Slurm's word on it. A plain failure is most likely just that.
+VERDICT_SECONDS = {"": 15.0, "unverified": 15.0, "lost": 900.0, "canceled": 120.0}
+_OUTPUT_SIZE = 1 << 20
+
+
+def job_name(work: Work) -> str:
+    return re.sub(r"[^A-Za-z0-9._+-]", "-", work.build.name)[:60] + "." + work.attempt.token
+
+
+def output_path(folder: str, job: str) -> str:
+    """Beside the attempts' directories, since a job can outlive its first one."""
+    return f"{folder}/slurm-{job}.out"
+
+
+class Follower:
+    def __init__(self, work: Work, host: Host, client: Client, queue: Queue) -> None:
+        self.work = work
+        self._host = host
+        self._client = client
+        self._queue = queue
+        self.name = job_name(work)
+        self.launched = False  # by this controller, which then sees to it that it gets a job
+        self.job = ""  # the one submitted for it
+        self.heir = ""  # a job that was handed it
+        self.handed = -math.inf
+        self._obstacle = ""  # why sbatch has not taken it
+        self._patience = 1.0
+        self.seen: dict[str, Any] = {"state": "staged"}
+        self.canceled = False
+        self.ending: Ending | None = None
+        self._since = time.monotonic()  # the last change; only a later listing can tell anything
+        self._judged = -math.inf  # the listing that the notes below come from
+        self._note = ""
+        self._held = False
+        self._released: set[str] = set()
+
+    @property
+    def claim(self) -> dict[str, Any]:
+        return dict(self.seen.get("claim", {}))
+
+    @property
+    def unclaimed(self) -> bool:
+        return self.seen["state"] == "staged" and not self.canceled
+
+    @property
+    def in_handover(self) -> bool:
+        return time.monotonic() < self.handed + HANDOVER_SECONDS
+
+    def changed(self) -> None:
+        self._since, self._note, self._held = time.monotonic(), "", False
+
+    def submitted(self, job: str, obstacle: str = "") -> None:
+        self.job, self._obstacle = job, obstacle
+        self._patience = 1 if job else min(1.5 * self._patience, LONGEST_PAUSE)
+        self.changed()
+
+    @property
+    def jobless(self) -> bool:
+        """Only a listing made a while after the last try shows that sbatch has not taken it after all."""
+        waited = self._queue.listed >= self._since + (self._patience if self.launched else 0)
+        expected = self.job or self.in_handover or self._queue.named(self.name)
+        return self.unclaimed and waited and not expected and not self._queue.trouble
+
+    def see(self, seen: dict[str, Any]) -> None:
+        if any(seen.get(key) != self.seen.get(key) for key in ("state", "beat")):
+            self.changed()
+        self.seen = seen
+
+    def due(self) -> float:
+        """When it wants a listing. A build that beats needs none."""
+        state = self.seen["state"]
+        if self.ending or state == "absent" or (self.seen.get("alive") and not self.canceled):
+            return math.inf
+        if state == "ended" or self.canceled:
+            first, shortest = 0.05, 0.2
+        elif state == "running":
+            first, shortest = QUIET_SECONDS, 5
+        elif self.in_handover:
+            return max(self.handed + HANDOVER_SECONDS, self._queue.listed + 1)
+        elif not self.job:
+            return max(self._since + self._patience, self._queue.listed + min(self._patience, 5))
+        else:
+            first, shortest = 2, 5  # in a long run something has always just been submitted
+        age = self._queue.listed - self._since
+        if age < 0:
+            return max(self._since + first, self._queue.listed + shortest)
+        return self._queue.listed + pause_after(age, shortest)
+
+    def observe(self) -> Observation:
+        informed = self._queue.listed > self._since
+        news = informed and self._queue.listed > self._judged
+        self._judged = self._queue.listed
+        self.release()
+        if self.seen["state"] == "staged":
+            return self._waiting(informed, news)
+        seen = observation(self.seen)
+        if seen.ending:
+            self.ending = self.ending or self._verdict(seen.ending, news)
+            if self.ending:
+                return replace(seen, ending=self.ending, job=seen.job or self.job)
+            return replace(seen, state="running" if seen.job else "queued", ending=None, note=self._why())
+        if seen.state == "running" and news and not self.seen.get("alive"):
+            self._look_for_life()
+        return replace(seen, note=self._note or seen.note, held=self._held)
+
+    def _why(self) -> str:
+        return self._queue.trouble or self._note
+
+    def _own_jobs(self) -> set[str]:
+        """Those submitted for this attempt that may not be over."""
+        listed = {job.id for job in self._queue.named(self.name) if not job.final}
+        return listed | ({self.job} if self.job and self.job not in self._queue.jobs else set())
+
+    def release(self) -> None:
+        """Once the claim is taken, the attempt's other jobs have nothing to do."""
+        if self.seen["state"] in ("running", "ended"):
+            self.end_jobs(self._own_jobs() - {self.claim.get("job", "")})
+
+    def end_jobs(self, jobs: set[str]) -> None:
+        jobs = jobs - self._released
+        if jobs and not self._queue.trouble and self._client.cancel(*sorted(jobs)):
+            self._released |= jobs
+
+    def _waiting(self, informed: bool, news: bool) -> Observation:
+        if self.in_handover:
+            return Observation("queued", job=self.heir)
+        if not self.job and informed:
+            self.job = next((job.id for job in self._queue.named(self.name)), "")
+        if not self.job:
+            state: Literal["staged", "queued"] = "staged" if self.jobless else "queued"
+            return Observation(state, note=self._queue.trouble or self._obstacle)
+        record = self._queue.jobs.get(self.job)
+        if news and (not record or record.final):
+            record, said = self._autopsy(self.job)
+            ending = endings.unstarted(self.job, record.state, record.node, output.complaint(said))
+            self.withdraw(ending)
+        elif news and record:
+            reason = f": {record.reason}" if record.reason not in ("", "None") else ""
+            self._note = record.state.lower().replace("running", "starting") + reason
+        return Observation("queued", job=self.job, note=self._why())
+
+    def withdraw(self, ending: Ending) -> None:
+        """If a supervisor got there first after all, the next look shows it."""
+        record = msgspec.to_builtins(ending)
+        self._host.call("attempts.withdraw", directory=self.work.host_directory, ending=record)
+
+    def _autopsy(self, job: str) -> tuple[output.JobRecord, str]:
+        """The best that is known of a job's fate, and its output, which is kept with the results."""
+        record = self._queue.jobs.get(job) or self._client.accounted(job) or output.JobRecord(job, "")
+        path = output_path(self.work.host_folder, job)
+        said = self._host.call("files.read", path=path, offset=0, size=_OUTPUT_SIZE)
+        if said:
+            self.work.directory.mkdir(parents=True, exist_ok=True)
+            (self.work.directory / "slurm.log").write_bytes(said)
+        text = said.decode(errors="replace")
+        return record._replace(state=endings.fate(record.state, output.last_words(text))), text
+
+    def _gone(self, record: output.JobRecord | None) -> bool:
+        """Whether Slurm no longer has the job where it claimed the attempt."""
+        moved = record is not None and record.state != "COMPLETING" and record.node != self.claim["node"]
+        return record is None or record.final or moved
+
+    def _look_for_life(self) -> None:
+        """Its beat has stopped. A silent node may still be writing, so that alone proves nothing."""
+        job, node = self.claim["job"], self.claim["node"]
+        record = self._queue.jobs.get(job)
+        if record and not self._gone(record):
+            self._note = "" if record.state == "RUNNING" else f"its job is {record.state.lower()}"
+            if record.state != "COMPLETING" or not self.canceled:
+                return
+        stale = self._queue.listed - self._since > STALE_SECONDS
+        responds = self._client.node_responds(node)
+        killed = record is not None and record.final and record.state != "NODE_FAIL" and record.node == node
+        harmless = self.work.plan.isolated  # it writes only to its own directory
+        if harmless or (killed and responds is not False) or (stale and (responds or self.canceled)):
+            why = f"Slurm job {job} ended without a word from the build"
+            self._host.call("attempts.reap", deadline=1800, directory=self.work.host_directory, why=why)
+        elif responds:
+            self._note = f"Slurm has lost job {job}; making sure that it has stopped on {node}"
+        else:
+            self._note, self._held = f"node {node} does not respond, and may still be building it", True
+
+    def _verdict(self, ending: Ending, news: bool) -> Ending | None:
+        """The ending with its real reason, or None while Slurm may yet tell more."""
+        job = self.claim.get("job", "")
+        if self.canceled and not ending.success:
+            ending = replace(ending, reason="canceled", message="canceled by the user")
+        if ending.success or ending.reason not in VERDICT_SECONDS or not (job or self.canceled):
+            return ending
+        overdue = time.monotonic() - self._since > VERDICT_SECONDS[ending.reason]
+        record = self._queue.jobs.get(job)
+        if ending.reason == "canceled":
+            left = [other for other in (record, *self._queue.named(self.name)) if other and not other.final]
+            self.end_jobs({other.id for other in left})
+            return ending if overdue or (news and not left) else None
+        if not (news or overdue):
+            return None
+        found, _ = self._autopsy(job)
+        if not (overdue or found.final or self._gone(record) or found.state == "REQUEUED"):
+            self._note = f"waiting for Slurm to say how job {job} ended"
+            return None
+        if record and not record.final and self._gone(record):
+            self.end_jobs({job})  # requeued: it would only find the claim taken
+        inherited = self.claim.get("inherited", False)
+        if not inherited and (found.state == "TIMEOUT" or not ending.elapsed):
+            ending = replace(ending, elapsed=max(ending.elapsed, found.elapsed))
+        return endings.explained(ending, job, found.state, self.work.attempt.grant, inherited=inherited)
