@@ -73,7 +73,7 @@ def names(folder: str) -> List[str]:
 def walk(folder: str) -> List[str]:
     """The regular files below a folder, relative to it. No links: a build could point one anywhere."""
     paths = (os.path.join(parent, name) for parent, _, found in os.walk(folder) for name in found)
-    return sorted(os.path.relpath(path, folder) for path in paths if not os.path.islink(path))
+    return sorted(os.path.relpath(path, folder) for path in paths if stat.S_ISREG(os.lstat(path).st_mode))
 
 
 def remove(path: str) -> None:
@@ -103,6 +103,10 @@ def nearest_existing(path: str) -> str:
 
 def free_space(path: str) -> int:
     return shutil.disk_usage(nearest_existing(path)).free
+
+
+def full(path: str) -> bool:
+    return free_space(path) < 1 << 16
 
 
 def writable(path: str) -> bool:

@@ -25,7 +25,7 @@ def read_frame(read: Callable[[int], bytes]) -> Tuple[Dict[str, Any], bytes]:
         raise BrokenStream("something else wrote to the agent's stream")
     try:
         message = json.loads(_exactly(read, text_size))
-    except ValueError:
+    except (ValueError, RecursionError):
         message = None
     if not isinstance(message, dict):
         raise BrokenStream("a damaged frame arrived")

@@ -15,6 +15,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.lab import program, wait_for
+from tests.support.machine import Machine
 
 
 def make_key(path, kind="ed25519", passphrase=""):
@@ -41,6 +42,7 @@ class Sshd:
         self.options = list(options)
         self._log = self.root / "sshd.log"
         self._listener = None
+        self.machine = None
         # Bound but not listening, this keeps the port ours while the server is stopped.
         self._reservation = socket.socket()
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -130,6 +132,8 @@ class Sshd:
     def close(self):
         self.stop()
         self._reservation.close()
+        if self.machine:
+            self.machine.power_off()
 
 
 class SshPool:
@@ -143,9 +147,15 @@ class SshPool:
         self.client_key = make_key(self.root / "client")
         self.servers = {}
 
-    def add(self, name, *options, client=()):
-        """Start a server. `client` holds ssh_config lines for it, which win over ours."""
+    def add(self, name, *options, client=(), apart=False, private=()):
+        """Start a server. `client` holds ssh_config lines for it, which win over ours.
+
+        With `apart`, sessions run on a Machine, which has the work folder and the `private` ones to itself.
+        """
         server = self.servers[name] = Sshd(self.root / name, self.client_key, options)
+        if apart:
+            server.machine = Machine(server.root, name, [server.workdir, *private])
+            server.options.append(f'ForceCommand {server.machine.enter} bash -c "$SSH_ORIGINAL_COMMAND"')
         lines = [
             *client,
             "HostName 127.0.0.1",
