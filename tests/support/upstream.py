@@ -1,9 +1,10 @@
 """Upstream easyconfigs that build on the system toolchain, and their sources.
 
-`python -m tests.support.upstream NAME...` fetches sources ahead of the tests, which stay offline.
+`python -m tests.support.upstream [NAME...]` fetches sources ahead of the tests, which stay offline.
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -56,7 +57,8 @@ def place(names, prefix):
 
 def from_debian(recipes, scratch):
     """Debian 12 keeps these very files. apt gets lists of its own here, so root is not needed."""
-    listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
+    release = f"Release: {platform.freedesktop_os_release().get('VERSION_CODENAME')}"
+    listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", release]
     mirror, *_ = subprocess.check_output(listing, text=True).split() or [None]
     if mirror is None:
         return
@@ -82,7 +84,8 @@ def from_debian(recipes, scratch):
 def from_authors(recipe, scratch):
     eb = Path(sys.executable).with_name("eb")
     command = [eb, "--fetch", recipe.easyconfig, f"--sourcepath={scratch}", ROOT_OPTION, *EB_OPTIONS]
-    subprocess.run(command, env=os.environ | {"EB_PYTHON": sys.executable}, check=True)
+    if subprocess.run(command, env=os.environ | {"EB_PYTHON": sys.executable}).returncode:
+        sys.exit(f"Could not download {recipe.tarball}. Put it in {SOURCES}, then try again.")
     next(scratch.rglob(recipe.tarball)).rename(SOURCES / recipe.tarball)
 
 
@@ -92,11 +95,11 @@ def fetch(names):
 
     SOURCES.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SOURCES) as scratch:
-        if missing() and shutil.which("apt-get"):
+        if missing() and platform.freedesktop_os_release()["ID"] == "debian":
             from_debian(missing(), Path(scratch))
         for recipe in missing():
             from_authors(recipe, Path(scratch))
 
 
 if __name__ == "__main__":
-    fetch(sys.argv[1:])
+    fetch(sys.argv[1:] or RECIPES)
