@@ -39,12 +39,13 @@ def revoked_key(route: Route) -> RefusedError:
     )
 
 
-def refused_login(route: Route) -> RefusedError:
+def refused_login(route: Route, *, kerberos: bool = False) -> RefusedError:
     if route["controlpath"]:
         fix = f"Log in with `{route.by_hand} -MNf`; that connection is then used."
     else:
+        ticket = " or get a ticket with `kinit`" if kerberos else ""
         fix = (
-            f"Make `{route.by_hand}` work without a question: load your key with `ssh-add`, or, for a "
+            f"Make `{route.by_hand}` work without a question: load your key with `ssh-add`{ticket}. For a "
             "password or a one-time code, set a ControlPath for the host and log in with `ssh -MNf`."
         )
     return RefusedError(f"the login as {route['user']} at {route['hostname']} was refused", fix)
@@ -68,7 +69,7 @@ def explain(route: Route, complaints: str) -> UnreachableError:
     if found := re.search(r"host key is known for (\S+)|Host key verification failed", complaints):
         return unknown_key(_hop(route, found[1]))
     if found := re.search(r"(\S+): Permission denied \(|(?:Too many a|A)uthentication fail", complaints):
-        return refused_login(_hop(route, found[1]))
+        return refused_login(_hop(route, found[1]), kerberos="gssapi" in complaints)
     if "Unable to negotiate" in complaints:
         return RefusedError(last_words(complaints), f"Make `{route.by_hand}` work first.")
     kind = SilentError if "timed out" in complaints else UnreachableError

@@ -99,13 +99,14 @@ class Sshd:
         return found
 
     def _signal_connections(self, how):
-        for pid in self._serving():
+        for pid in (serving := self._serving()):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, how)
+        return bool(serving)
 
     def cut(self):
-        """Drop every connection. New ones are accepted."""
-        self._signal_connections(signal.SIGKILL)
+        """Drop every connection. New ones are accepted. Returns whether there was any."""
+        return self._signal_connections(signal.SIGKILL)
 
     def freeze(self):
         """Connections stay open, new ones are never greeted, and builds go on."""

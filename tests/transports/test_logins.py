@@ -92,8 +92,9 @@ def test_a_host_that_offers_only_gssapi_is_left_to_the_systems_ssh(pool, reach):
         "gpu", "GSSAPIAuthentication yes", "PubkeyAuthentication no", client=["GSSAPIAuthentication yes"]
     )
     host = reach("gpu", "auto")
-    with pytest.raises(RefusedError, match="login"):  # there is no ticket
+    with pytest.raises(RefusedError, match="login") as refusal:  # there is no ticket
         host.facts()
+    assert "kinit" in refusal.value.fix
     assert isinstance(host.opened.spy_return, ProcessStream)
 
 
