@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
-from orchestrator.reports.secrets import find_secrets, is_secret_name, is_secret_value
+from orchestrator.reports.secrets import Secret, find_secrets, is_secret_name, is_secret_value
 
 HIDDEN = "[redacted]"
 
@@ -20,22 +20,29 @@ _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s(]{8,}")
 
 def redact(text: str, known: Iterable[str] = ()) -> str:
     """Hides what looks secret, wherever else its value turns up, and the `known` values."""
-    return str(redacted(text, known))
+    return redactions([text], known)[text]
 
 
-def redacted(value: Any, known: Iterable[str] = ()) -> Any:
-    """A copy of JSON-like data. A secret that one of its strings gives away is hidden in all of them."""
-    texts = set(_texts(value))
-    values = {*known, *_own_secrets()}
-    for text in texts:
-        values.update(secret_values(text))
-    hider = _hider(frozenset(values))
-    return _rebuilt(value, {text: hider.hide(text) for text in texts})
+def redacted(value: Any) -> Any:
+    """A copy of JSON-like data, with each of its strings redacted."""
+    return _rebuilt(value, redactions(_texts(value)))
+
+
+def redactions(texts: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """What each text becomes. A secret that one of them gives away is hidden in all."""
+    found = {text: list(find_secrets(text)) for text in set(texts)}
+    values = {value for text, secrets in found.items() for value in _values(text, secrets)}
+    hider = _hider(frozenset(values.union(known, _own_secrets())))
+    return {text: hider.hide(text, secrets) for text, secrets in found.items()}
 
 
 def secret_values(text: str) -> Iterator[str]:
     """The secrets that a text gives away, and that are safe to look for elsewhere."""
-    for start, end, certain in find_secrets(text):
+    return _values(text, find_secrets(text))
+
+
+def _values(text: str, secrets: Iterable[Secret]) -> Iterator[str]:
+    for start, end, certain in secrets:
         value = text[start:end].strip()
         # Without quotes, where a value ends is a guess: keep each reading.
         first_word = re.split(r"\s", value, maxsplit=1)[0]
@@ -101,8 +108,8 @@ class _Hider:
 
             self._search = AhoCorasick(map(_encodable, pieces))
 
-    def hide(self, text: str) -> str:
-        spans = [(start, end) for start, end, _ in find_secrets(text)]
+    def hide(self, text: str, secrets: list[Secret]) -> str:
+        spans = [(start, end) for start, end, _ in secrets]
         if self._search:
             for _, start, end in self._search.find_matches_as_indexes(_encodable(text), overlapping=True):
                 in_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
@@ -113,6 +120,7 @@ class _Hider:
         for start, end in sorted(spans):
             if start > done or not parts:
                 parts += text[done:start], HIDDEN
+            parts.append(f"\n{HIDDEN}" * text.count("\n", max(start, done), end))  # lines keep their numbers
             done = max(done, end)
         return "".join(parts) + text[done:]
 

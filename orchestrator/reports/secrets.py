@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 _LONG_WORDS = ("token", "secret", "password", "passwd", "passphrase", "credential", "apikey", "accesskey")
 _SHORT_WORDS = ("pass", "sshpass", "pwd", "pw", "key", "auth", "cookie", "jwt", "pat", "creds", "webhook")
-_SIGNATURES = ("sig", "signature")
 
-# In lower case: a line with none of these gives no secret away by its place.
+# In lower case: a line with none of the clues gives no secret away by its place.
+PHRASES = ("authorization", "bearer ", "cookie:", "sshpass", "curl ", "login ")
 CLUES = (
     *_LONG_WORDS,
-    *(word + after for word in (*_SHORT_WORDS, *_SIGNATURES) for after in "=_-'\""),
-    *(before + word for word in _SHORT_WORDS for before in "_-" if word != "pat"),
-    *("_pat ", "key:", "cookie:", "authorization", "bearer ", "sshpass", "curl ", "login ", "://"),
+    *(word + after for word in _SHORT_WORDS for after in "=:_-'\""),
+    *(before + word + " " for word in _SHORT_WORDS for before in "_-"),
+    *(f"_{word}{digit}" for word in _SHORT_WORDS for digit in range(10)),
+    *PHRASES,
+    "://",
 )
 
 # What a name ends with when its value only describes a secret, or says where one is kept.
@@ -74,7 +76,7 @@ _SHAPES = re.compile(
     r"|(?m:^)(?=.{0,99}[a-z])(?=.{0,99}[A-Z])(?=.{0,99}\d)(?:[A-Za-z\d+/]{64}|[A-Za-z\d+/]{70})(?m:\r?$)"
     r"|(?m:^)[A-Za-z\d+/=]++\r?\n-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"
 )
-_CLUE = re.compile("|".join(map(re.escape, CLUES)))
+_CLUE = re.compile("|".join((*_LONG_WORDS, *_SHORT_WORDS, *PHRASES, "://")))
 
 
 class Secret(NamedTuple):
