@@ -1,0 +1,16 @@
+"""The program that plans: what `eb --robot` would build, found by parsing each recipe once."""
+
+from typing import Any, Dict
+
+from . import session
+
+
+def main() -> None:
+    session.serve(_resolve)
+
+
+def _resolve(question: Dict[str, Any], scratch: str) -> Dict[str, Any]:
+    configured = session.Session(question, scratch)
+    from . import planning  # its imports need a configured EasyBuild to be cheap and harmless
+
+    return planning.plan(configured, question)

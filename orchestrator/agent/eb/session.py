@@ -1,0 +1,149 @@
+"""EasyBuild, configured as `eb` would be, in a process that leaves nothing behind."""
+
+import contextlib
+import gc
+import glob
+import io
+import logging
+import os
+import sys
+import tempfile
+from typing import Any, Callable, Dict, Iterator, List
+
+from .. import Refusal, files, programs
+from . import options as words
+
+
+class Session:
+    """EasyBuild's configuration is global, so a process has one."""
+
+    def __init__(self, question: Dict[str, Any], scratch: str, log: str = os.devnull) -> None:
+        from easybuild.tools import config, options
+
+        cwd = os.path.expanduser(question["cwd"])
+        os.chdir(cwd if os.access(cwd, os.X_OK) else "/")
+        self.scratch = scratch
+        self.variables = words.settle_variables(question.get("defaults", {}), cwd)
+        given = [
+            word
+            for base, part in question["words"]
+            for word in words.anchored(part, os.path.expanduser(base))
+        ]
+        options.check_root_usage = lambda **_: None  # only building as root is unwise
+        _bring_spares(question.get("spare_site_files", {}))
+        with _option_errors():
+            parsed, settings = options.set_up_configuration(
+                [*given, "--tmpdir=" + scratch, "--disable-logtostdout"], logfile=log, silent=True
+            )
+        self.options = parsed.options
+        self.configured_by_files = bool(parsed.configfile_parser.sections())
+        self.given = words.named(given, parsed.parser)
+        self.build_specs, self.robot_path = settings[0], config.build_option("robot_path")
+        self.tweaking, self.tweaked_paths = settings[6] and settings[0], settings[8]
+        config.update_build_option("check_osdeps", False)  # preflight asks, once for each package
+        config.update_build_option("silent", True)
+        self.tool = _share_tool()
+        _skip_byte_order_marks()
+        self.hooks: Dict[str, Any] = {}
+
+    def option(self, name: str) -> Any:
+        return words.value_of(self.options, name)
+
+    def start_hooks(self) -> None:
+        """The start hook may change the configuration."""
+        from easybuild.tools import config, hooks
+
+        try:
+            self.hooks = hooks.load_hooks(self.options.hooks)
+            hooks.run_hook(hooks.START, self.hooks)
+        except (Exception, SystemExit) as error:
+            raise Refusal(f"the hooks in {self.options.hooks} fail: {explain(error)}") from None
+        self.robot_path = config.build_option("robot_path")
+
+
+def _bring_spares(spares: Dict[str, List[str]]) -> None:
+    """Put frozen copies in the place of hooks and the like that are gone, wherever they were configured."""
+    from easybuild.tools.options import EasyBuildOptions
+
+    postprocess = EasyBuildOptions.postprocess
+
+    def with_spares(parsed: Any) -> None:
+        for name, copies in spares.items():
+            present = [path for path in listed(words.value_of(parsed.options, name)) if glob.glob(path)]
+            if copies:
+                value = [*present, *copies] if name in words.LISTS else [*present, *copies][0]
+                setattr(parsed.options, name.replace("-", "_"), value)
+        postprocess(parsed)
+
+    EasyBuildOptions.postprocess = with_spares
+
+
+def _share_tool() -> Any:
+    """eb makes a new modules tool, which starts a shell, for every recipe that it parses."""
+    from easybuild.tools import modules
+
+    from .modules import planning_tool
+
+    tool, original = planning_tool(), modules.modules_tool
+    replace_everywhere(original, lambda *_, **__: tool)
+    return tool
+
+
+def _skip_byte_order_marks() -> None:
+    """eb fails on one in a recipe. The frozen copies, which it builds from, have none."""
+    from easybuild.tools import filetools
+
+    read = filetools.read_file
+
+    def read_file(path: str, *arguments: Any, **more: Any) -> Any:
+        text = read(path, *arguments, **more)
+        return text.lstrip("\ufeff") if isinstance(text, str) else text
+
+    replace_everywhere(read, read_file)
+
+
+def replace_everywhere(function: Any, replacement: Any) -> None:
+    """EasyBuild's modules import functions by name."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("easybuild.") and vars(module).get(function.__name__) is function:
+            setattr(module, function.__name__, replacement)
+
+
+@contextlib.contextmanager
+def _option_errors() -> Iterator[None]:
+    fix = "Check the words after `--`, the target's `easybuild` table and the EASYBUILD_* variables."
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(said):
+            yield
+    except SystemExit:
+        lines = said.getvalue().strip().splitlines() or ["they make eb print something and stop"]
+        raise Refusal("EasyBuild does not take its options: " + lines[-1].split("error: ")[-1], fix) from None
+    except Exception as error:
+        raise Refusal("EasyBuild does not take its options: " + explain(error), fix) from None
+
+
+def explain(error: BaseException) -> str:
+    message = getattr(error, "msg", None) if type(error).__name__ == "EasyBuildError" else None
+    return " ".join(str(message or f"{type(error).__name__}: {error}").split())
+
+
+def serve(function: Callable[[Dict[str, Any], str], Dict[str, Any]], quiet: bool = True) -> None:
+    """A program's `main`. `function` gets the question and a temporary folder."""
+
+    def answer(question: Dict[str, Any]) -> Dict[str, Any]:
+        gc.disable()  # parsed recipes live to the end, and looking through them takes a third of the time
+        if quiet:
+            logging.disable(logging.CRITICAL)
+        scratch = tempfile.mkdtemp(prefix="orchestrator-")
+        tempfile.tempdir = scratch
+        try:
+            return function(question, scratch)
+        finally:
+            files.remove(scratch)
+
+    programs.answer(answer)
+
+
+def listed(value: Any) -> List[str]:
+    return [value] if isinstance(value, str) else list(value or ())

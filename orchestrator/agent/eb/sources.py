@@ -1,0 +1,129 @@
+"""The sources and patches of one build, as its easyblock would look for them."""
+
+import os
+import re
+from typing import Any, Dict, List, Optional
+
+from easybuild.framework.easyconfig.easyconfig import letter_dir_for
+from easybuild.tools import config, filetools
+from easybuild.tools.build_log import EasyBuildError
+
+from .session import replace_everywhere
+
+Source = Dict[str, Any]
+_URL = re.compile("(https?|ftp)://")
+_ABSENT = "/absent/"
+
+
+class Hashes:
+    """Takes the place of eb's `compute_checksum`, so that an unchanged file is read once, ever."""
+
+    def __init__(self, known: Dict[str, List[str]]) -> None:
+        self._known = known
+        self._new: Dict[str, List[str]] = {}
+        self._compute = filetools.compute_checksum
+        replace_everywhere(self._compute, self.of)
+
+    def of(self, path: str, checksum_type: str = "sha256") -> Any:
+        status, key = os.stat(path), f"{checksum_type}:{path}"
+        stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        if self._known.get(key, [""])[0] != stamp:
+            self._known[key] = self._new[key] = [stamp, self._compute(path, checksum_type)]
+        return self._known[key][1]
+
+    def take_new(self) -> Dict[str, List[str]]:
+        new, self._new = self._new, {}
+        return new
+
+
+def verifies(path: str, checksum: Any) -> bool:
+    try:
+        return bool(filetools.verify_checksum(path, checksum) or config.build_option("ignore_checksums"))
+    except EasyBuildError:
+        return False
+
+
+def source_paths(block: Any) -> List[str]:
+    data = "data_sources" in block.cfg and block.cfg.get_ref("data_sources")
+    return list(config.source_paths_data() if data else config.source_paths())
+
+
+class _Recorder:
+    """Stands in for the easyblock's `obtain_file`, and downloads nothing."""
+
+    def __init__(self, block: Any, spare: Optional[str]) -> None:
+        self._block = block
+        self._spare = spare
+        self._obtain = getattr(block, "obtain_file_raise_on_failure", block.obtain_file)
+        self.sources: Dict[str, Source] = {}
+
+    def _find(self, name: str, extension: bool, elsewhere: Optional[str]) -> Optional[str]:
+        try:
+            return str(self._obtain(name, extension=extension, no_download=True, alt_location=elsewhere))
+        except EasyBuildError:
+            spare = self._spare and os.path.normpath(os.path.join(self._spare, name))
+            return spare if spare and os.path.isfile(spare) else None
+
+    def __call__(self, filename: str, extension: bool = False, **arguments: Any) -> Optional[str]:
+        block, elsewhere = self._block, arguments.get("alt_location")
+        location, whole_url = elsewhere or block.name, bool(_URL.match(filename))
+        name = filename.rpartition("/")[2] if whole_url else filename
+        initial = letter_dir_for(location) if whole_url else location.lower()[0]
+        in_extensions = extension and not arguments.get("git_config")
+        place = os.path.join(initial, location, "extensions" if in_extensions else "", name)
+        cached = os.path.join(source_paths(block)[0], place)
+        path = (
+            (cached if os.path.exists(cached) else None)
+            if whole_url
+            else self._find(name, extension, elsewhere)
+        )
+        if arguments.get("no_download") and not path:
+            if arguments.get("warning_only"):
+                return None
+            raise EasyBuildError("Couldn't find file %s", name)
+        instructions = arguments.get("download_instructions") or block.cfg["download_instructions"]
+        self.sources[path or _ABSENT + place] = {
+            "name": name,
+            "path": path,
+            "place": place,
+            "elsewhere": elsewhere,
+            "instructions": instructions,
+            "checksum": None,
+            "patch": False,
+            "request": {
+                "filename": filename,
+                "extension": extension,
+                "urls": [*(arguments.get("urls") or ()), *block.cfg["source_urls"]],
+                "download_filename": arguments.get("download_filename"),
+                "git_config": arguments.get("git_config"),
+                "alt_location": location,
+            },
+        }
+        return path or _ABSENT + place
+
+
+def of_block(block: Any, spare: Optional[str]) -> List[Source]:
+    """`spare` is a folder to look in last. The fetch step itself is not run: some do more than fetch."""
+    recorder, recipe = _Recorder(block, spare), block.cfg
+    block.obtain_file = recorder
+    listed = recipe["sources"] or ("data_sources" in recipe and recipe["data_sources"])
+    checksums = recipe["checksums"]
+    if listed:
+        block.fetch_sources(listed, checksums=checksums)
+    if recipe["patches"] or recipe["postinstallpatches"]:
+        by_position = isinstance(checksums, (list, tuple))
+        block.fetch_patches(checksums=checksums[len(recipe["sources"]) :] if by_position else checksums)
+    for each in block.src:
+        recorder.sources[each["path"]]["checksum"] = each["checksum"]
+    for each in block.patches:
+        recorder.sources[each["path"]].update(checksum=each["checksum"], patch=True)
+    for extension in (
+        block.collect_exts_file_info(verify_checksums=False) if recipe.get_ref("exts_list") else ()
+    ):
+        expected = extension.get("checksums") or extension.get("options", {}).get("checksums", [])
+        paths = [extension.get("src"), *(patch["path"] for patch in extension.get("patches", ()))]
+        for index, path in enumerate(paths):
+            if path:
+                checksum = block.get_checksum_for(expected, filename=os.path.basename(path), index=index)
+                recorder.sources[path].update(checksum=checksum, patch=index > 0)
+    return list(recorder.sources.values())
