@@ -18,6 +18,7 @@ from orchestrator.model.protocols import Transport
 from orchestrator.model.resources import HostFacts
 
 from .connection import Connection
+from .process import SetupError
 
 T = TypeVar("T")
 CHUNK = 2 << 20
@@ -84,7 +85,9 @@ class AgentHost:
                 self._refusal = None
                 self._connection = Connection(self._transport.open(), self.shell_prelude(), self._silence)
             except RefusedError as refusal:
-                self._refusal = refusal
+                # Set-up that has worked may again, as when a rebooted host has yet to mount its software.
+                if not (isinstance(refusal, SetupError) and self._connection):
+                    self._refusal = refusal
                 raise
             return self._connection
 

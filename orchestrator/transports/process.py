@@ -15,6 +15,10 @@ SHELL = ("bash", "-s")
 _BUFFER_SIZE = 1 << 20
 
 
+class SetupError(RefusedError):
+    """The login was accepted, and the agent did not start."""
+
+
 class Complaints:
     """Drains standard error, which would block the stream if left unread, and keeps its end."""
 
@@ -41,7 +45,7 @@ def shell_failure(status: int, complaints: str) -> UnreachableError:
     """Why the shell ended before the agent's greeting. A negative status means that it had no say."""
     if status < 0:
         return UnreachableError("the connection was closed")
-    return RefusedError(
+    return SetupError(
         f"the shell could not start the agent: {last_words(complaints) or f'exit status {status}'}",
         "Check the host's `setup` lines, and that it has bash and Python 3.6 or newer.",
     )

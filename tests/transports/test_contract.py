@@ -142,6 +142,18 @@ def test_a_failed_setup_is_refused_with_its_own_words_and_tried_once(connect, tm
     assert (tmp_path / "tries").read_text() == "\n"
 
 
+def test_a_setup_that_has_worked_is_tried_again(connect, tmp_path):
+    (tmp_path / "mounted").touch()
+    host = connect(setup=f"ls {tmp_path}/mounted")
+    host.facts()
+    host.disconnect()
+    (tmp_path / "mounted").unlink()
+    with pytest.raises(RefusedError, match="mounted"):
+        host.facts()
+    (tmp_path / "mounted").touch()
+    assert host.facts().cores
+
+
 def test_a_frozen_agent_is_noticed_and_replaced(connect):
     host = connect(silence=2)
     frozen = agent_pid(host)
