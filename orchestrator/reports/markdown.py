@@ -11,7 +11,7 @@ LIMIT = 60_000  # bytes; GitHub takes 65,536 characters
 
 _MARKS = {"succeeded": "✅", "failed": "❌", "canceled": "🚫"}
 _SHORT_LIST = 10
-_PLAIN_WORD = re.compile(r"""(?!www\.)[("']?[^\W_]+(?:['./-][^\W_]+)*[)"'.,:;?]*""", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"""(?!www\.)[("']?[^\W_]+(?:['._/-][^\W_]+)*[)"'.,:;?]*""", re.IGNORECASE)
 
 
 def write(summary: Summary) -> str:
@@ -59,7 +59,9 @@ def _failure(summary: Summary, failure: Failure) -> str:
     members = []
     for number in failure.builds[:_SHORT_LIST]:
         build = summary.builds[number]
-        facts = [f"**{build.triage}** ({TRIAGE_MEANINGS[build.triage].lower()})"] if build.triage else []
+        facts = [f"**{build.triage or 'FAILED'}**"]
+        if build.triage and build.triage != "FAILED":
+            facts[0] += f" ({TRIAGE_MEANINGS[build.triage].lower()})"
         if build.attempts:
             facts.append(f"attempt {build.attempts[-1].number} on {_code(where(build.attempts[-1]))}")
         members.append(f"- {_name(summary, number)}: {'; '.join(filter(None, [*facts, _prose(build.note)]))}")
@@ -140,8 +142,7 @@ def _code(text: str) -> str:
 
 def _prose(text: str) -> str:
     """Any word that is not plain becomes code: a backslash would not stop a forge's @mentions and links."""
-    words = re.findall(r"`([^`]+)`([.,:;]?)(?!\S)|(\S+)", text[:600])
+    words = re.findall(r"(?:`([^`]+)`|(\S+?))([.,:;]?)(?!\S)", text[:600])
     return " ".join(
-        _code(code) + stop if code else word if _PLAIN_WORD.fullmatch(word) else _code(word)
-        for code, stop, word in words
+        (word if _PLAIN_WORD.fullmatch(word) else _code(code or word)) + stop for code, word, stop in words
     )

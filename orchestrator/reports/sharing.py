@@ -108,9 +108,5 @@ def _clean_diagnosis(found: Diagnosis, clean: Mapping[str, str]) -> Diagnosis:
 
 
 def _clipped(text: str) -> str:
-    """A long line keeps both ends: a command's error often follows its many options."""
-    half = _LINE_CHARACTERS // 2
     lines = text.split("\n")
-    return "\n".join(
-        f"{line[:half]} … {line[-half:]}" if len(line) > 2 * half + 3 else line for line in lines
-    )
+    return "\n".join(line[:_LINE_CHARACTERS] + "…" * (len(line) > _LINE_CHARACTERS) for line in lines)

@@ -16,7 +16,7 @@ from orchestrator.reports.logs import Excerpt
 from orchestrator.reports.sharing import has_failed, shared
 
 TRIAGE_MEANINGS = {
-    "FAILED": "A new failure",
+    "FAILED": "History does not show it to be flaky or broken before",
     "FLAKY": "The same inputs have also passed",
     "BROKEN_TRUNK": "It failed in the same way in the baseline",
     "UNSTABLE": "A rule marks it as unstable, so it does not fail the run",

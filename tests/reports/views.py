@@ -93,7 +93,9 @@ def big_run(count):
     """One build in ten fails, each for a cause of its own."""
     builds = []
     for number, (name, needs) in enumerate(random_needs(count).items()):
-        found = Diagnosis("compile", False, f"Compilation failed: f{number}.c", "Patch it.", "build", ("error",))
+        found = Diagnosis(
+            "compile", False, f"Compilation failed: f{number}.c", "Patch it.", "build", ("error",)
+        )
         tried = attempt(number, number + 30, found if number % 10 == 9 else None)
         builds.append(build(name, tried, needs=needs))
     return run(*builds)
@@ -105,3 +107,22 @@ def planned(name, needs=(), uses=(), target="gpu", critical=False, requested=Fal
 
 def plan(*builds, installed=()):
     return PlanView(builds, tuple(installed), (), (), {}, ())
+
+
+AWKWARD = (
+    '</script><img src=x onerror="window.ran=1"> <!-- ]]> ``` ```` `a` \\| | [link](https://example.org) '
+    "*b* _c_ ~~d~~ @someone #12 www.example.org &amp; \x1b\x00\udcff\n</details>\n### heading\n```\n{{ 1 }}"
+)
+
+
+def awkward_run(folder):
+    """Markup in every field that a recipe, a log or a host can fill."""
+    text = AWKWARD
+    found = Diagnosis("compile", False, text, text, text, (text,), (text,), (text,))
+    failed = logged(folder, text.encode(errors="replace"), found, host=text, retry=text, job=text, node=text)
+    return run(
+        build(text, failed, target=text, note=text),
+        build(f"top {text}", state="blocked", needs=[text], target=text, note=text),
+        recipes=[text],
+        hosts={text: text},
+    )
