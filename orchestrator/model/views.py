@@ -7,6 +7,7 @@ from msgspec import Struct
 from .attempt import Triage
 from .diagnosis import Diagnosis
 from .plan import Problem
+from .resources import Gpu
 from .state import Status
 
 
@@ -30,6 +31,7 @@ class AttemptView(Struct, frozen=True):
     elapsed: float | None  # without time in a queue
     cpu: float | None
     peak_memory: int | None
+    kept: bool = False  # it failed only its sanity check, and its installation is still there
 
 
 class BuildView(Struct, frozen=True):
@@ -96,3 +98,19 @@ class PlanView(Struct, frozen=True, omit_defaults=True):
     problems: tuple[Problem, ...] | None = None
     commands: tuple[Preview, ...] | None = None
     estimated_seconds: float | None = None
+
+
+class HostView(Struct, frozen=True):
+    name: str
+    reachable: bool | None  # None for an on-demand host, which is not allocated just to be looked at
+    hostname: str = ""
+    os: str = ""
+    arch: str = ""
+    cpu: str = ""
+    cores: int = 0
+    memory: int = 0
+    free_disk: int = 0  # in its work folder
+    python: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    tools: dict[str, str] = {}  # versions
+    problems: tuple[Problem, ...] = ()

@@ -9,7 +9,7 @@ from orchestrator.model.units import GIB, MIB
 
 USUAL = Profile(serial=45, parallel=180, base_memory=GIB // 2, core_memory=GIB)
 
-# Rough guesses, used only until a build has a history: serial minutes, parallel core-hours, GiB for each core.
+# Rough guesses for a build with no history: serial minutes, parallel core-hours, GiB for each core.
 _GIANTS = {
     "gcccore gcc": (12, 3, 1),
     "llvm clang aocc rocm-llvm": (12, 12, 2),

@@ -55,7 +55,8 @@ class Room:
         most = grants.most_cores(build)
         if build.demand.fixed:
             return most, most
-        share = min(build.demand.cores, most, self.capacity.cores)
+        # More than half a host only if no other build wants it: most builds leave their cores idle for long.
+        share = min(build.demand.cores, most, max(1, self.capacity.cores // 2))
         while share > 1 and not self._fits(build, share, self.capacity.usable_memory):
             share -= 1
         return math.ceil(share / 2), share

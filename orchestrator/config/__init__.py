@@ -1,0 +1,5 @@
+"""Finding, reading and checking the configuration."""
+
+from .loading import LOCAL, load
+
+__all__ = ["LOCAL", "load"]

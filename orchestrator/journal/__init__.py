@@ -1,0 +1,1 @@
+"""What is stored: each run's folder, its journal and lock, and the history of attempts."""
