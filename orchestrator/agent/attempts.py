@@ -175,7 +175,7 @@ def cancel(directory: str) -> None:
     if not withdraw(directory):
         files.link_once(os.path.join(directory, "job.json"), os.path.join(directory, "cancel"))
         claim = files.load(os.path.join(directory, "claim")) or {}
-        if processes.alive(claim):
+        if "pid" in claim and processes.alive(claim):
             processes.send(claim["pid"], claim["start"], signal.SIGUSR1)
     _changed.set()
 

@@ -20,6 +20,13 @@ from .lab import FOREIGN, program, wait_for
 
 NODES = ("n1", "n2", "g1")
 QUICK = "batch_sched_delay=0,sched_min_interval=0,sched_interval=1"
+# Slurm samples each job's memory, and kills the job that passes its request.
+LIMITS_MEMORY = {
+    "SelectTypeParameters": "CR_CPU_Memory",
+    "JobAcctGatherType": "jobacct_gather/linux",
+    "JobAcctGatherParams": "OverMemoryKill",
+    "JobAcctGatherFrequency": "task=1",
+}
 
 _CONFIGURATION = """\
 ClusterName=lab
@@ -81,6 +88,7 @@ class Cluster:
         self._env |= self.env
         self._daemons = {}
         self._node_inits = {}
+        self._earlier_jobs = set()
         settings = {"SchedulerParameters": QUICK, "SelectTypeParameters": "CR_CPU"} | settings
         self._layout = {"cores": cores, "memory": memory, "partitions": partitions}
         self._layout["settings"] = "\n".join(f"{key}={value}" for key, value in settings.items() if value)
@@ -177,9 +185,10 @@ class Cluster:
         return dict(line.split() for line in self.run("sinfo", "-hN", "-o", "%N %T").splitlines())
 
     def jobs(self, field="%T", states="PENDING,RUNNING,SUSPENDED,COMPLETING"):
-        """One of squeue's fields, by job id."""
+        """One of squeue's fields, by job id, for the jobs since the last `reset`."""
         lines = self.run("squeue", "-h", f"--states={states}", "-o", f"%i {field}").splitlines()
-        return dict(line.partition(" ")[::2] for line in lines)
+        found = dict(line.partition(" ")[::2] for line in lines)
+        return {job: value for job, value in found.items() if job not in self._earlier_jobs}
 
     def block(self):
         """Fill the `cpu` nodes, so that jobs stay pending until `scancel` of the id returned."""
@@ -202,7 +211,7 @@ class Cluster:
         return record.read_text().splitlines() if record.exists() else []
 
     def reset(self):
-        """Back to idle, for the next test."""
+        """Back to idle for the next test. A new cluster would take three seconds to start its first job."""
         for path in (self.root / "bin").iterdir():
             path.unlink()
         if "controller" not in self._daemons:
@@ -215,6 +224,7 @@ class Cluster:
         for node, state in self.node_states().items():
             if state.startswith("down"):
                 self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        self._earlier_jobs |= set(self.jobs(states="all"))
 
     def close(self):
         for node in list(self._node_inits):

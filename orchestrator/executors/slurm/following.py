@@ -19,6 +19,7 @@ from . import endings, output
 from .client import Client
 from .queue import LONGEST_PAUSE, Queue, pause_after
 
+USUAL_PAUSE = 5  # the least between two listings, unless an ending waits for one
 QUIET_SECONDS = 15  # three beats missed: time to ask Slurm
 STALE_SECONDS = 90  # NFS may hide a beat for a minute
 HANDOVER_SECONDS = 15
@@ -98,13 +99,13 @@ class Follower:
         if state == "ended" or self.canceled:
             first, shortest = 0.05, 0.2
         elif state == "running":
-            first, shortest = QUIET_SECONDS, 5
+            first, shortest = QUIET_SECONDS, USUAL_PAUSE
         elif self.in_handover:
             return max(self.handed + HANDOVER_SECONDS, self._queue.listed + 1)
         elif not self.job:
-            return max(self._since + self._patience, self._queue.listed + min(self._patience, 5))
+            return max(self._since + self._patience, self._queue.listed + min(self._patience, USUAL_PAUSE))
         else:
-            first, shortest = 2, 5  # in a long run something has always just been submitted
+            first, shortest = 1, USUAL_PAUSE
         age = self._queue.listed - self._since
         if age < 0:
             return max(self._since + first, self._queue.listed + shortest)

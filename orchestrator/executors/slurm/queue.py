@@ -39,7 +39,9 @@ class Queue:
             return
         self.listed, self.trouble, self._names = asked, "", {}
         for job in self.jobs.values():
-            self._names.setdefault(job.name, []).append(job)
+            # A submission that Slurm refused is listed too.
+            if job.state != "FAILED" or job.node:
+                self._names.setdefault(job.name, []).append(job)
 
     def open(self) -> None:
         """The first listing, which has the jobs of an earlier controller."""
