@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import Any, Callable, Dict, List, Optional
 
-from . import attempts, commands, files, processes
+from . import attempts, commands, echoes, files, processes
 
 BEAT_SECONDS = 5
 GRACE_SECONDS = 5
@@ -201,6 +201,10 @@ def _supervise(directory: str) -> bool:
     if not earned and not supervision.ending.get("reason") and files.full(directory):
         supervision.ending.update(reason="disk-full", message=f"no room in {directory}")
     supervision.close()
+    if not earned:
+        with contextlib.suppress(OSError):
+            environment = commands.changed_environment(job["environment"])
+            echoes.record(supervision.path(job["log"]), supervision.results, environment)
     attempts.publish(directory, dict(supervision.ending, elapsed=supervision.elapsed()))
     return earned and job["batch"]
 

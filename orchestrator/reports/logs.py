@@ -16,6 +16,8 @@ from orchestrator.reports.secrets import CLUES, PHRASES, is_secret_name
 
 _BEFORE, _AFTER, _TAIL = 14, 10, 25  # lines
 _LINE_BYTES = 4000  # well over what is shown, so that a secret is whole when it is looked for
+_NOT_LOGS = (".rpm", ".new")
+_WHOLE_QUOTE = 300  # bytes; a diagnosis may have clipped a longer line
 _NAME_START = re.compile(rb"[\w-]*")
 _NAME_END = re.compile(rb"""[\w-]{0,100}+(?=[=:'"\\ \t])""")
 _URL_WITH_SECRET = re.compile(rb"://\S{0,500}?[@?]")
@@ -31,10 +33,10 @@ class Excerpt(NamedTuple):
 def excerpt(attempt: AttemptView) -> Excerpt | None:
     """The lines around the decisive one, from whichever log has it; failing that, the live log's end."""
     quoted = attempt.diagnosis.failure_lines if attempt.diagnosis else ()
-    # The diagnosis may have clipped the line.
-    wanted = quoted[0].strip()[:120].encode(errors="replace") if quoted else b""
+    wanted = _pattern(quoted[0]) if quoted else None
+    live = Path(attempt.log).name
     tail = None
-    for path in _logs(attempt):
+    for path in sorted(_logs(attempt.directory), key=lambda path: path.name not in (live, f"{live}.gz")):
         found = _read(path, wanted)
         if found and (found.decisive or not wanted):
             return found
@@ -42,41 +44,50 @@ def excerpt(attempt: AttemptView) -> Excerpt | None:
     return tail
 
 
-def secrets_in_logs(attempt: AttemptView) -> Iterator[set[str]]:
+def secrets_in_logs(directory: str) -> Iterator[set[str]]:
     """The secrets that each block of each log gives away."""
-    for path in _logs(attempt):
+    for path in _logs(directory):
         for block in _blocks(path):
             lines = set(_suspect_lines(block))
             yield {value for line in lines for value in secret_values(line.decode(errors="replace"))}
 
 
-def _logs(attempt: AttemptView) -> list[Path]:
-    """The live log first, then whatever else was collected, the fullest first."""
-    directory = Path(attempt.directory)
-    live = directory / attempt.log
-    sizes = {}
-    for path in directory.rglob("*"):
-        with contextlib.suppress(OSError):  # a running controller gzips logs as we look
-            if path.is_file() and not path.is_symlink() and path.suffix != ".rpm":
-                sizes[path] = path.stat().st_size
-    names = (live.name, f"{live.name}.gz")
-    return sorted(sizes, key=lambda path: (path.name not in names, -sizes[path], path))
+def _logs(directory: str) -> list[Path]:
+    """All that was collected, the fullest first."""
+    paths = Path(directory).rglob("*")
+    return sorted(
+        (path for path in paths if path.suffix not in _NOT_LOGS), key=lambda path: (-_size(path), path)
+    )
+
+
+def _size(path: Path) -> int:
+    with contextlib.suppress(OSError):
+        return path.stat().st_size
+    return 0
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
+    """A running controller may gzip the log after it was listed."""
     for candidate in (path, Path(f"{path}.gz")):
         with contextlib.suppress(OSError), candidate.open("rb") as stream:
             yield from blocks(stream)
             return
 
 
-def _read(path: Path, wanted: bytes) -> Excerpt | None:
+def _pattern(quoted: str) -> re.Pattern[bytes]:
+    """The words must end their line, or a command that mentions them would be taken for the error."""
+    line = quoted.strip().encode(errors="replace")
+    ending = rb"[ \t]*$" if len(line) <= _WHOLE_QUOTE else b""
+    return re.compile(re.escape(line[:_WHOLE_QUOTE]) + ending, re.MULTILINE)
+
+
+def _read(path: Path, wanted: re.Pattern[bytes] | None) -> Excerpt | None:
     name = path.name.removesuffix(".gz")
     kept, newlines = b"", 0
     rest = _blocks(path)
     for block in rest:
-        at = block.find(wanted) if wanted else -1
-        if at >= 0:
+        if wanted and (match := wanted.search(block)):
+            at = match.start()
             number = newlines + block.count(b"\n", 0, at) + 1
             *before, start = _last_lines(kept + block[:at], _BEFORE + 1)
             following = (block[at:] + next(rest, b"")).removesuffix(b"\n")

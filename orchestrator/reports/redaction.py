@@ -47,7 +47,8 @@ def _values(text: str, secrets: Iterable[Secret]) -> Iterator[str]:
         # Without quotes, where a value ends is a guess: keep each reading.
         first_word = re.split(r"\s", value, maxsplit=1)[0]
         unescaped = re.sub(r"""'"'"'|'\\''""", "'", value)
-        readings = {value, first_word, re.split(r"[&;,)]", first_word)[0], re.sub(r"\\(.)", r"\1", unescaped)}
+        readings = {value, first_word, re.split(r"[&;,)]", first_word)[0]}
+        readings |= {unescaped, re.sub(r"\\(.)", r"\1", unescaped)}
         yield from (each for each in readings if certain or _RANDOM.fullmatch(each))
 
 

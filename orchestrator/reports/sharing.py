@@ -1,6 +1,6 @@
 """Makes a run fit to share: its logs cut to excerpts, and its secrets taken out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,10 +30,8 @@ def shared(run: RunView) -> Shared:
     failed = _failed_attempts(run)
     excerpts = {each.directory: found for each in islice(failed, EXCERPT_LIMIT) if (found := excerpt(each))}
     # Names are left as they are: they are what ties the parts of a report together.
-    clean = {text: text for text in (*_free_text(run), *(each.text for each in excerpts.values()))}
-    for secrets in _batches_of_secrets(failed):
-        hidden = redactions(clean.values(), secrets)
-        clean = {text: hidden[so_far] for text, so_far in clean.items()}
+    texts = (*_free_text(run), *(each.text for each in excerpts.values()))
+    clean = _cleaned(texts, [attempt.directory for attempt in failed])
     return Shared(
         replace(
             run,
@@ -43,6 +41,19 @@ def shared(run: RunView) -> Shared:
         ),
         {key: each._replace(text=_clipped(clean[each.text])) for key, each in excerpts.items()},
     )
+
+
+def shared_diagnosis(found: Diagnosis, directory: str) -> Diagnosis:
+    """Without its secrets, among them those that only the logs in the attempt's directory give away."""
+    return _clean_diagnosis(found, _cleaned(_diagnosis_text(found), [directory]))
+
+
+def _cleaned(texts: Iterable[str], directories: list[str]) -> dict[str, str]:
+    clean = {text: text for text in texts}
+    for secrets in _batches_of_secrets(directories):
+        hidden = redactions(clean.values(), secrets)
+        clean = {text: hidden[so_far] for text, so_far in clean.items()}
+    return clean
 
 
 def _failed_attempts(run: RunView) -> list[AttemptView]:
@@ -60,11 +71,11 @@ def _failed_attempts(run: RunView) -> list[AttemptView]:
     return [attempt for _, attempt in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _batches_of_secrets(attempts: list[AttemptView]) -> Iterator[set[str]]:
+def _batches_of_secrets(directories: list[str]) -> Iterator[set[str]]:
     """Nearly always one batch. A log with millions of secrets must still fit in memory."""
     batch: set[str] = set()
-    for attempt in attempts:
-        for secrets in secrets_in_logs(attempt):
+    for directory in directories:
+        for secrets in secrets_in_logs(directory):
             batch |= secrets
             if len(batch) >= _SECRETS_AT_ONCE:
                 yield batch
@@ -78,9 +89,13 @@ def _free_text(run: RunView) -> Iterator[str]:
         yield build.note
         for attempt in build.attempts:
             yield attempt.retry or ""
-            if found := attempt.diagnosis:
-                yield from (found.summary, found.advice, found.step)
-                yield from (*found.failure_lines, *found.failure_captures, *found.failure_context)
+            if attempt.diagnosis:
+                yield from _diagnosis_text(attempt.diagnosis)
+
+
+def _diagnosis_text(found: Diagnosis) -> Iterator[str]:
+    yield from (found.summary, found.advice, found.step)
+    yield from (*found.failure_lines, *found.failure_captures, *found.failure_context)
 
 
 def _clean_build(build: BuildView, clean: Mapping[str, str]) -> BuildView:

@@ -36,6 +36,8 @@ class Summary:
     def __init__(self, run: RunView) -> None:
         self.run, self._excerpts = shared(run)
         self.builds = self.run.builds
+        # A long compile records nothing for hours, and has still been running all that time.
+        self._now = max(run.updated, datetime.now(UTC)) if run.state == "running" else run.updated
         numbers = {(build.target, build.name): number for number, build in enumerate(self.builds)}
         self.needs = [
             [numbers[build.target, need] for need in build.needs if (build.target, need) in numbers]
@@ -50,7 +52,7 @@ class Summary:
         return self._excerpts.get(attempt.directory)
 
     def end(self, attempt: AttemptView) -> datetime:
-        return max(attempt.ended or self.run.updated, attempt.started)
+        return max(attempt.ended or self._now, attempt.started)
 
     def attempt_seconds(self, attempt: AttemptView) -> float:
         """Without time in a queue, where that is known."""
@@ -62,7 +64,7 @@ class Summary:
 
     @property
     def elapsed(self) -> float:
-        return max(0, (self.run.updated - self.run.started).total_seconds())
+        return max(0, (self._now - self.run.started).total_seconds())
 
     @property
     def started(self) -> str:

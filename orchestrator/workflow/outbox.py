@@ -101,7 +101,7 @@ class _Courier:
 
 
 def _message(ledger: Ledger, event: events.Event) -> dict[str, Any] | None:
-    from orchestrator.reports.redaction import redacted
+    from orchestrator.reports.sharing import shared_diagnosis
 
     state = ledger.state
     common = {
@@ -124,12 +124,13 @@ def _message(ledger: Ledger, event: events.Event) -> dict[str, Any] | None:
         "state": build.status,
     }
     if isinstance(event, events.AttemptEnded):
+        directory = ledger.folder.attempt(build.build, attempt.number)
         message |= {
             "event": "build.end",
             "success": event.ending.success,
             "exit_code": event.ending.exit_code,
-            "directory": ledger.folder.attempt(build.build, attempt.number),
-            "diagnosis": redacted(msgspec.to_builtins(event.diagnosis)),
+            "directory": directory,
+            "diagnosis": event.diagnosis and shared_diagnosis(event.diagnosis, directory),
             "triage": event.triage,
         }
     return message

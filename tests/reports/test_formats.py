@@ -1,4 +1,5 @@
 import re
+from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
 
 import pytest
@@ -42,6 +43,11 @@ def test_the_critical_path_counts_every_attempt_and_no_time_in_a_queue():
     assert summary.critical_paths == {"gpu": [0, 2]}
 
 
+def test_an_attempt_of_a_live_run_lasts_until_now():
+    since = attempt(end=None, started=datetime.now(UTC) - timedelta(hours=5))
+    assert Summary(run(build("a", since, state="running"), state="running")).seconds[0] >= 5 * 3600
+
+
 def test_the_timeline_packs_lanes_and_cuts_out_a_long_pause():
     laid = timeline(
         Summary(
@@ -60,7 +66,7 @@ def test_the_timeline_packs_lanes_and_cuts_out_a_long_pause():
 
 def test_markdown_groups_by_cause(tmp_path):
     report = render(mixed_run(tmp_path), "markdown")
-    assert report.startswith("## ⏳ Running: 2 of 8 builds succeeded\n")
+    assert report.startswith("## ⏳ Unfinished: 2 of 8 builds succeeded\n")
     assert re.findall("^### (.*)", report, re.MULTILINE) == [MISSING_HEADER.summary]
     assert "- `left/1` for `gpu`: **FAILED**" in report and "- `right/1` for `gpu`: **FLAKY**" in report
     for text in ("It blocks 1 build.", "compiling 49", "later attempt: `big/1`", "`gpu3`: did not answer"):

@@ -3,6 +3,7 @@ import tracemalloc
 
 import pytest
 
+from orchestrator.agent import echoes
 from orchestrator.model.diagnosis import Diagnosis
 from orchestrator.reports import sharing
 from orchestrator.reports.logs import excerpt, secrets_in_logs
@@ -37,7 +38,7 @@ def test_without_that_line_the_end_is_shown(tmp_path, count, ending):
 
 
 def test_the_decisive_line_is_found_in_another_log(tmp_path):
-    failed = logged(tmp_path, "ERROR: the command failed\n")
+    failed = logged(tmp_path, f"ERROR: the command failed: echo '{ERROR}'\n")
     (tmp_path / "logs é").mkdir()
     (tmp_path / "logs é" / "full.log").write_bytes(f"\xff\r\n\x1b[31m{ERROR}\x1b[0m\r\n".encode("latin-1"))
     assert excerpt(failed) == ("full.log", 1, f"\ufffd\n{ERROR}", 2)
@@ -54,7 +55,7 @@ def test_logs_that_are_gone_empty_or_cut_short(tmp_path):
 @pytest.mark.parametrize("place", [place for place in PLACES if "Cookie" not in place])
 def test_the_quick_sieve_misses_no_place(tmp_path, place):
     failed = logged(tmp_path, f"start\n{place.format(SECRET)}\nend\n")
-    assert redact(f"got {SECRET}", set().union(*secrets_in_logs(failed))) == "got [redacted]"
+    assert redact(f"got {SECRET}", set().union(*secrets_in_logs(failed.directory))) == "got [redacted]"
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -69,6 +70,24 @@ def test_a_secret_dumped_far_away_reaches_no_part_of_a_report(tmp_path, format, 
     report = render(run(build("a/1", failed, note=text), recipes=recipes, hosts={"gpu1": text}), format)
     assert "denied [redacted] [redacted] [redacted]" in report and "working" in report
     assert not any(each in report for each in (SECRET, "ownvalue77", "sibling55", "inurl99", "inquery99"))
+
+
+def test_the_host_lists_only_the_secrets_that_were_printed(tmp_path):
+    environment = {
+        "A_TOKEN": "it's a\\b $x",
+        "B_KEY": "first line\nsecond line",
+        "C_PAT": "never",
+        "HOME": "seen",
+    }
+    live = tmp_path / "live.log"
+    live.write_text("." * ((1 << 20) - 3) + "it's a\\b $x seen")
+    results = tmp_path / "results"
+    results.mkdir()
+    (results / "full.log").write_text("second line")
+    echoes.record(str(live), str(results), environment)
+    assert len((results / echoes.FILE_NAME).read_text().splitlines()) == 2
+    found = Diagnosis("unknown", False, "got it's a\\b $x, second line, seen")
+    assert sharing.shared_diagnosis(found, str(results)).summary == "got [redacted], [redacted], seen"
 
 
 def test_a_long_line_is_redacted_before_it_is_clipped(tmp_path):

@@ -42,7 +42,7 @@ def show(browser, tmp_path):
 
 def test_outcome_failures_timeline_and_graph(show, tmp_path):
     page = show(mixed_run(tmp_path))
-    expect(page.locator("h1")).to_have_text("Running: 2 of 8 builds succeeded")
+    expect(page.locator("h1")).to_have_text("Unfinished: 2 of 8 builds succeeded")
     card = page.locator("#causes article")
     expect(card.locator("a")).to_have_text(["left/1", "right/1"])
     expect(card).to_contain_text("FLAKY")

@@ -75,7 +75,7 @@ def mixed_run(folder):
         build("dropped/1", state="canceled"),
         build("base/1", attempt(5, None), state="running", target="cpu", note="configuring"),
         build("left/1", state="waiting", needs=["base/1"], target="cpu"),
-        state="running",
+        state="unfinished",
         hosts={"gpu3": "did not answer"},
     )
 

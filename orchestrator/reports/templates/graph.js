@@ -1,6 +1,7 @@
 // The dependency graph. A small one comes drawn; a big one is a tile for each build, level by level.
 
 const NAMED_TILES = 400;
+const SMALL_TILES = 4000;
 
 function markDrawing(drawing, isShown, isTracing) {
   for (const box of drawing.querySelectorAll(".box")) {
@@ -31,6 +32,7 @@ function drawTiles(parent, shown, isTracing) {
   const hint = named ? "" : ` Search, filter or select to get down to ${NAMED_TILES}, and they show their names.`;
   const caption = shown.length ? `${what}, by depth in the graph.${hint}` : "No build matches.";
   parent.classList.toggle("named", named);
+  parent.classList.toggle("small", shown.length >= SMALL_TILES);
   parent.replaceChildren(h("div", {}, h("p", { class: "empty" }, caption), levels.map(row)));
 }
 
