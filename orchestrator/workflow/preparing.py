@@ -45,7 +45,23 @@ def prepare(
 def _prepare(target: str, request: Request, fleet: Fleet, check: bool, earlier: Earlier | None) -> Prepared:
     names = fleet.targets[target].hosts
     awake = [name for name in names if not fleet.dormant(name)]
-    name = _first_to_answer(awake or list(names[:1]), [name for name in names if name not in awake], fleet)
+    spares = [name for name in names if name not in awake]
+    while True:
+        name = _first_to_answer(awake or list(names[:1]), spares, fleet)
+        try:
+            return _prepare_on(name, target, request, fleet, check, earlier)
+        except (HostError, UnreachableError) as error:
+            # One host with a full disk must not stop a pool.
+            if name not in awake or len(awake) == 1:
+                fix = error.fix or "See: orchestrator hosts"
+                kind = HostError if isinstance(error, HostError) else UnreachableError
+                raise kind(f"Cannot plan on {name}: {error.message}", fix) from None
+            awake.remove(name)
+
+
+def _prepare_on(
+    name: str, target: str, request: Request, fleet: Fleet, check: bool, earlier: Earlier | None
+) -> Prepared:
     sized = threads.each([name], fleet.capacity) if check else {}
     plan = fleet.builder(target).plan(
         request, fleet.host(name), fleet.executor(name).launcher(), check=check, earlier=earlier
