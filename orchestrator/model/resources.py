@@ -73,6 +73,10 @@ class Profile(Struct, frozen=True):
     def seconds(self, cores: int) -> float:
         return self.serial + self.parallel / cores
 
+    def cores_wasting(self, share: float) -> int:
+        """The most cores with which idling through the serial part costs at most this share of its work."""
+        return 1 + int(share * self.parallel / self.serial)
+
     def memory(self, cores: int) -> int:
         return self.base_memory + self.core_memory * cores
 

@@ -14,6 +14,7 @@ from .graph import chains_from, chains_to
 from .profiles import after_shortage, profile
 
 _ROUNDS = 40
+_CHEAP = 0.15  # cores that waste no more than this are given even to a build with time to spare
 
 
 def matches(rule: Rule, build: Build) -> bool:
@@ -57,10 +58,11 @@ def _demand(build: Build, rule: Rule, records: Sequence[Record], largest: int) -
         if (rule.memory or 0) <= failed.memory:
             most = min(most, worked.cores if worked else max(1, failed.cores // 2))
             memory = (worked or failed).memory
+    expected = profile(build, records)
     return Demand(
         rule=rule,
-        profile=profile(build, records),
-        cores=most if chosen else 1,
+        profile=expected,
+        cores=most if chosen else min(most, expected.cores_wasting(_CHEAP)),
         max_cores=most,
         fixed=chosen is not None,
         priority=0,
@@ -71,12 +73,10 @@ def _demand(build: Build, rule: Rule, records: Sequence[Record], largest: int) -
 def _allot(needs: Mapping[str, Sequence[str]], wanted: Mapping[str, Demand], total: int) -> dict[str, int]:
     """More cores shorten a build and waste more in its serial part, so they go to the longest chains.
 
-    Each build has a price for its time, which rises while its chain is longer than the whole run need be.
+    Shares grow round by round, the faster the longer the build's chain, and the best round is kept.
     """
     cores = {name: demand.cores for name, demand in wanted.items()}
-    price = {
-        name: demand.profile.serial / max(demand.profile.parallel, 1e-3) for name, demand in wanted.items()
-    }
+    share = {name: float(count) for name, count in cores.items()}
     best, shortest = dict(cores), math.inf
     for _ in range(_ROUNDS):
         seconds = {name: wanted[name].profile.seconds(cores[name]) for name in needs}
@@ -84,14 +84,13 @@ def _allot(needs: Mapping[str, Sequence[str]], wanted: Mapping[str, Demand], tot
         longest = max(after.values(), default=0)
         filled = sum(seconds[name] * cores[name] for name in needs) / total
         # Hosts are never evenly busy, so the two bounds add up in part.
-        if (estimate := math.hypot(longest, filled)) < shortest:
+        if (estimate := math.hypot(longest, 0.55 * filled)) < shortest:
             best, shortest = dict(cores), estimate
-        if longest <= 0.5 * filled or estimate > 1.2 * shortest:
+        if longest <= 0.3 * filled or estimate > 1.2 * shortest:
             break
         for name, demand in wanted.items():
             chain = before[name] + after[name] - seconds[name]
             if not demand.fixed and cores[name] < demand.max_cores and chain > 0.7 * longest:
-                price[name] *= 1 + 1.5 * (chain / longest) ** 6
-                ideal = math.sqrt(price[name] * demand.profile.parallel / demand.profile.serial)
-                cores[name] = min(demand.max_cores, max(1, round(ideal)))
+                share[name] *= math.sqrt(1 + 1.5 * (chain / longest) ** 6)
+                cores[name] = min(demand.max_cores, round(share[name]))
     return best

@@ -80,7 +80,7 @@ def queue_grant(build: BuildState, capacity: Capacity) -> Grant:
     if build.demand.fixed:
         cores = most_cores(build)
     elif profile.known:
-        cores = min(most_cores(build), capacity.cores, 1 + int(profile.parallel / profile.serial))
+        cores = min(most_cores(build), capacity.cores, profile.cores_wasting(1))
     else:
         cores = max(1, min(most_cores(build), QUEUE_CORES, capacity.cores // 2))
     while not build.demand.fixed and profile.known and cores > 1:

@@ -59,7 +59,9 @@ class Room:
         share = min(build.demand.cores, most, max(1, self.capacity.cores // 2))
         while share > 1 and not self._fits(build, share, self.capacity.usable_memory):
             share -= 1
-        return math.ceil(share / 2), share
+        profile = build.demand.profile
+        bearable = 1.02 * profile.seconds(share) + 60 - profile.serial
+        return max(1, math.ceil(profile.parallel / bearable)), share
 
     def _fits(self, build: BuildState, cores: int, memory: int) -> bool:
         too_large = cores > 1 and not build.demand.fixed and not grants.promised_memory(build)
