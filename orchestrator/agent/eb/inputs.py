@@ -74,7 +74,7 @@ def _site_files(session: Session) -> Dict[str, List[str]]:
         patterns = (os.path.expanduser(pattern) for pattern in listed(session.option(option)))
         paths = [path for pattern in patterns for path in sorted(glob.glob(pattern)) or [pattern]]
         if option == "include-easyblocks":
-            # eb links each one that it uses, those of pull requests too, into a package; the last comes first.
+            # eb links each one that it uses, those of pull requests too, into a package.
             packages = [path for path in sys.path if os.path.basename(path).startswith("included-easyblocks")]
             links = (glob.glob(glob.escape(package) + "/**/*.py", recursive=True) for package in packages)
             paths = [os.readlink(link) for each in links for link in sorted(each) if os.path.islink(link)]

@@ -13,7 +13,8 @@ from .session import Session
 from .walk import Walk
 
 _LOADS = re.compile(
-    r'^\s*(?:(?:depends_on|load|always_load|prereq)\("([^"]+)"\)|(?:depends-on|module load|prereq) +(\S+)\s*$)',
+    r'^\s*(?:(?:depends_on|load|always_load|prereq)\("([^"]+)"\)'
+    r"|(?:depends-on|module load|prereq) +(\S+)\s*$)",
     re.M,
 )
 _ROOT = re.compile(r'^(?:local root = "(/[^"]+)"|set root +"?(/.+?)"?\s*$)', re.M)

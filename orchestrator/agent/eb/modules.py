@@ -13,13 +13,23 @@ _RC_NAMES = (".modulerc", ".modulerc.lua", ".version")
 
 
 def own_root() -> str:
-    return os.path.normpath(
-        os.path.join(config.install_path("mod"), config.build_option("suffix_modules_path"))
-    )
+    root: str = os.path.join(config.install_path("mod"), config.build_option("suffix_modules_path"))
+    return os.path.normpath(root)
 
 
 def search_path() -> List[str]:
     return [path for path in os.environ.get("MODULEPATH", "").split(":") if os.path.isdir(path)]
+
+
+class _Names(List[str]):
+    """eb asks for each dependency whether it is among thousands."""
+
+    def __init__(self, names: Dict[str, str]) -> None:
+        super().__init__(sorted(names))
+        self._names = names
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
 
 class _FromFiles:
@@ -40,8 +50,11 @@ class _FromFiles:
         places = [path for name in variables for path in os.environ.get(name, "").split(":") if path]
         places += [os.path.expanduser("~/" + name) for name in _RC_NAMES]
         places += [home + "/etc", home + "/../etc", "/etc/lmod", "/etc/environment-modules"]
-        found = [path for place in places for path in glob.glob(glob.escape(place) + "/*rc*") + [place]]
+        found = [path for place in places for path in (*glob.glob(glob.escape(place) + "/*rc*"), place)]
         self._global_rc = b"".join(files.read(path, 0, -1) for path in found if _readable(path))
+
+    def __deepcopy__(self, _: Any) -> "_FromFiles":
+        return self  # every toolchain refers to it
 
     def check_module_path(self) -> None:
         """As eb does, but without creating the folder."""
@@ -98,7 +111,7 @@ class _FromFiles:
         if mod_name and not self.lacking:
             return list(real.available(mod_name))
         if self._listed is None:
-            self._listed = sorted(self.listing())
+            self._listed = _Names(self.listing())
         return [name for name in self._listed if name.startswith(mod_name)] if mod_name else self._listed
 
     def listing(self) -> Dict[str, str]:

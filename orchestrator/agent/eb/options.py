@@ -136,7 +136,7 @@ def named(words: List[str], parser: Any) -> List[Tuple[str, List[str]]]:
         option = parser.get_option(spelled)
         if not option:
             raise Refusal(f"`{word}` after `--` is not an option of eb", "Name recipes before `--`.")
-        separate = option.takes_value() and (word == spelled or "=" not in word and word.startswith("--"))
+        separate = option.takes_value() and (word == spelled or ("=" not in word and word.startswith("--")))
         takes_next = separate and rest and not (option.action.startswith("store_or") and rest[0][:1] == "-")
         found.append((option._long_opts[0][2:], [word, rest.pop(0)] if takes_next else [word]))
     return found

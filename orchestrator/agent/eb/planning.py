@@ -1,12 +1,14 @@
 """Puts the resolver's answer together."""
 
+import importlib.util
 import os
+import sys
 from typing import Any, Dict, List, Set, Tuple
 
 from easybuild.tools import config, filetools, version
 
-from .. import facts
-from . import inputs, installed, modules, options, preflight, recipes, roots, tree
+from .. import facts, files
+from . import installed, modules, options, recipes, roots, tree
 from .recipes import Node
 from .session import Session, explain
 from .walk import Walk
@@ -17,11 +19,11 @@ def plan(session: Session, question: Dict[str, Any]) -> Dict[str, Any]:
     session.start_hooks()
     settings = describe_site(session)
     if question.get("site_only"):
-        return {"site": settings, "problems": preflight.of_site(session, settings, [])}
+        return {"site": settings, "problems": _of_host(session, settings, question)}
     session.robot_path[bool(session.tweaking) : bool(session.tweaking)] = question["first"]
     records = tree.Records(settings["software"])
     unfinished = {*records.unfinished(), *question["running"]}
-    inspector = preflight.Inspector(session, question) if question["check"] else None
+    inspector = _inspector(session, question) if question["check"] else None
     given, errors = roots.find(session, question["recipes"])
     paths = list({os.path.realpath(path): path for found in given.values() for path in found}.values())
     fallback = [folder for folder in question["fallback"] if folder not in session.robot_path]
@@ -57,14 +59,27 @@ def plan(session: Session, question: Dict[str, Any]) -> Dict[str, Any]:
         changed=installed.changed(records, walk, used),
         affected=installed.affected(session, [node for node in walk.builds.values() if node["rebuild"]]),
     )
-    lacking = f"{session.tool.NAME} was not found, so installed modules were looked up by their files."
-    answer["notes"] = [lacking] if session.tool.lacking and not inspector else []
     if inspector:
-        answer["problems"] = inspector.of_plan(walk, settings, used)
+        from . import inputs, preflight
+
+        answer["problems"] = preflight.of_plan(session, walk, settings, used)
+        answer["capabilities"] = preflight.capabilities(walk)
         answer.update(inputs.gather(session, walk, given))
     for node in walk.builds.values():
         del node["dependencies"]
     return answer
+
+
+def _inspector(session: Session, question: Dict[str, Any]) -> Any:
+    from .inspection import Inspector  # a mere plan should not pay for compiling preflight
+
+    return Inspector(session, question)
+
+
+def _of_host(session: Session, settings: Dict[str, Any], question: Dict[str, Any]) -> Any:
+    from . import readiness
+
+    return readiness.of_host(session, settings, [], question.get("capabilities", []))
 
 
 def describe_site(session: Session) -> Dict[str, Any]:
@@ -91,13 +106,14 @@ def describe_site(session: Session) -> Dict[str, Any]:
         "variables": session.variables,
         "words": options.for_builds(session.given),
         "shaping": options.shaping(session.given),
+        "compiled": _compiled(),
         "mirrors": list(option("extra-source-urls") or ()),
         "caps_at_16": bool(option("max-parallel")) and not session.options._action_taken.get("max_parallel"),
         "robot_path": [path for path in session.robot_path if not path.startswith(session.scratch)],
         "set": enabled,
         # What a configuration file may have switched on, so that a build must switch it off.
         "ambient": [
-            name for name in enabled if name not in dict(session.given) or session.configured_by_files
+            name for name in enabled if name not in dict(session.given) or session.configured_elsewhere
         ],
         "cores": option("parallel") if "parallel" in dict(session.given) else None,
         "cap": _cap(session),
@@ -106,6 +122,12 @@ def describe_site(session: Session) -> Dict[str, Any]:
             map(option, ("group", "read-only-installdir", "group-writable-installdir", "package"))
         ),
     }
+
+
+def _compiled() -> bool:
+    """Whether eb finds, or can keep, bytecode for `python -O`. If not, it compiles itself at every start."""
+    cache = importlib.util.cache_from_source(filetools.__file__, optimization=1)
+    return os.path.exists(cache) or (not sys.dont_write_bytecode and files.writable(os.path.dirname(cache)))
 
 
 def _cap(session: Session) -> Any:
@@ -121,7 +143,8 @@ def _walk(session: Session, walk: Walk, paths: List[str]) -> List[str]:
             paths = roots.tweaked(session, paths)
         except Exception as error:
             return ["the --try options cannot be applied: " + explain(error)]
-    walk.run(paths)
+    with recipes.remembering_absence():
+        walk.run(paths)
     failures = [
         f"{path}{_needed_by(walk, 'path', path)}: {why}" for path, why in sorted(walk.unreadable.items())
     ]

@@ -1,17 +1,98 @@
-from . import sources, tree
+"""Preflight of what only the whole plan shows."""
+
+import collections
 import os
+from typing import Any, Dict, List, Set
+
+from easybuild.tools import systemtools
+
+from . import readiness, tree, workers
+from .conflicts import Conflicts
+from .health import Health
+from .problems import Problem, problem
+from .recipes import Node
+from .session import Session
+from .walk import Walk
 
 
-class Inspector:
-    def __init__(self, session, question):
-        pass
+def of_plan(session: Session, walk: Walk, site: Dict[str, Any], used: Set[str]) -> List[Problem]:
+    builds = [node for _, node in sorted(walk.builds.items())]
+    problems = _of_installed(session, walk, site, used)
+    if builds:
+        problems += readiness.of_host(session, site, builds, capabilities(walk))
+    if not session.option("ignore-osdeps"):
+        problems += _of_os_packages(builds)
+    conflicts = Conflicts({**walk.installed, **walk.builds})
+    for node in builds:
+        problems += _of_external_modules(node, walk) + conflicts.of(node) + _of_lock(node, site)
+    return problems
 
-    def inspect(self, recipe, node):
-        return {"files": [], "downloads": [], "problems": [], "hashes": {}, "lacking": []}
 
-    def of_plan(self, walk, settings, used):
+def capabilities(walk: Walk) -> List[str]:
+    return sorted({each for node in walk.builds.values() for each in node["capabilities"]})
+
+
+def _of_installed(session: Session, walk: Walk, site: Dict[str, Any], used: Set[str]) -> List[Problem]:
+    nodes = walk.builds.values()
+    external = {each["module"] for node in nodes for each in node["dependencies"] if each.get("external")}
+    problems = []
+    for name, (culprit, why) in sorted(Health(session, walk, site).broken(used - external).items()):
+        fix = f"Add --rebuild {culprit}."
+        users = sorted(node["module"] for node in nodes if name in node["uses"])
+        problems += [
+            problem(user, "missing-dependency", f"it needs {name}, which counts as installed, but {why}", fix)
+            for user in users
+        ]
+        if name in walk.requested:
+            problems.append(
+                problem(name, "missing-dependency", f"{name} counts as installed, but {why}", fix)
+            )
+    return problems
+
+
+def _of_os_packages(builds: List[Node]) -> List[Problem]:
+    def any_installed(names: List[str]) -> bool:
+        return any(systemtools.check_os_dependency(name) for name in names)
+
+    queue = collections.deque({tuple(names) for node in builds for names in node["os_packages"]})
+    installed = dict(workers.drain(any_installed, queue, workers.usable_cores(), least=3))
+    return [
+        problem(
+            node["module"],
+            "missing-dependency",
+            f"the OS package {' or '.join(names)} is not installed",
+            f"Have it installed on {os.uname().nodename}.",
+        )
+        for node in builds
+        for names in node["os_packages"]
+        if not installed[tuple(names)]
+    ]
+
+
+def _of_external_modules(node: Node, walk: Walk) -> List[Problem]:
+    return [
+        problem(
+            node["module"],
+            "missing-dependency",
+            f"the external module {each['module']} is not available, and EasyBuild cannot build it",
+            "Run `module use FOLDER` first, in this shell or in the host's `setup` lines.",
+            blocking=len(node["load"]) == 1,  # in a hierarchy, loading the toolchain may bring it into view
+        )
+        for each in node["dependencies"]
+        if each.get("external") and not each["installed"] and each["module"] not in walk.builds
+    ]
+
+
+def _of_lock(node: Node, site: Dict[str, Any]) -> List[Problem]:
+    path = site["locks"] and os.path.join(site["locks"], node["installdir"].replace("/", "_") + ".lock")
+    if not path or not os.path.exists(path) or os.path.exists(os.path.join(path, tree.EB_LOCK_OWNER)):
         return []
-
-
-def of_site(session, settings, nodes):
-    return []
+    return [
+        problem(
+            node["module"],
+            "lock",
+            f"another eb holds the lock {path}",
+            "Wait for it to end. If you know that it is dead, remove that folder.",
+            blocking=not site["lock_patience"],
+        )
+    ]

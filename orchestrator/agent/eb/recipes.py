@@ -1,13 +1,16 @@
 """One recipe, parsed by EasyBuild and described as plain data."""
 
 import codecs
+import contextlib
+import functools
 import hashlib
 import os
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 from easybuild.framework.easyconfig import easyconfig
 from easybuild.tools import config
 from easybuild.tools.module_naming_scheme.utilities import det_full_ec_version
+from easybuild.tools.toolchain import utilities as toolchains
 
 from .. import files
 from .session import Session, explain
@@ -36,6 +39,18 @@ def forget_all() -> None:
     easyconfig._easyconfigs_cache.clear()
     easyconfig._easyconfig_files_cache.clear()
     easyconfig.get_toolchain_hierarchy.clear()
+    toolchains._initial_toolchain_instances.clear()
+
+
+@contextlib.contextmanager
+def remembering_absence() -> Iterator[None]:
+    """The robot looks for each dependency under every subtoolchain, and remembers only what it finds."""
+    find = easyconfig.robot_find_easyconfig
+    easyconfig.robot_find_easyconfig = functools.lru_cache(maxsize=None)(find)
+    try:
+        yield
+    finally:
+        easyconfig.robot_find_easyconfig = find
 
 
 def skip_indexes(paths: List[str]) -> None:
@@ -77,6 +92,7 @@ def _dependency(session: Session, dependency: Dict[str, Any], build_only: bool) 
     keys = ("name", "version", "versionprefix", "versionsuffix", "toolchain")
     return dict(
         described,
+        version=version,
         file=f"{name}-{version}.eb",
         path=easyconfig.robot_find_easyconfig(name, version),
         hidden=bool(dependency.get("hidden")),
@@ -124,6 +140,7 @@ def describe(session: Session, parsed: Dict[str, Any]) -> Node:
         "wrapper": recipe["easyblock"] == "ModuleRC",
         "in_place": any(_setting(recipe, name) for name in ("keeppreviousinstall", "module_only", "skip")),
         "restricted": bool(_setting(recipe, "group")),
+        "iterates": "builddependencies" in recipe.iterate_options or bool(recipe.get_ref("multi_deps")),
         "cap": _cap(recipe),
     }
 

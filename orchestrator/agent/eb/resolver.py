@@ -2,7 +2,7 @@
 
 from typing import Any, Dict
 
-from . import session
+from . import session, shortcuts
 
 
 def main() -> None:
@@ -10,6 +10,8 @@ def main() -> None:
 
 
 def _resolve(question: Dict[str, Any], scratch: str) -> Dict[str, Any]:
+    shortcuts.import_easybuild()
+    shortcuts.take()
     configured = session.Session(question, scratch)
     from . import planning  # its imports need a configured EasyBuild to be cheap and harmless
 

@@ -4,39 +4,45 @@ import contextlib
 import gc
 import glob
 import io
-import logging
 import os
-import sys
 import tempfile
 from typing import Any, Callable, Dict, Iterator, List
 
 from .. import Refusal, files, programs
 from . import options as words
+from .shortcuts import replace_everywhere
 
 
 class Session:
     """EasyBuild's configuration is global, so a process has one."""
 
-    def __init__(self, question: Dict[str, Any], scratch: str, log: str = os.devnull) -> None:
+    def __init__(self, question: Dict[str, Any], scratch: str) -> None:
         from easybuild.tools import config, options
 
         cwd = os.path.expanduser(question["cwd"])
         os.chdir(cwd if os.access(cwd, os.X_OK) else "/")
         self.scratch = scratch
-        self.variables = words.settle_variables(question.get("defaults", {}), cwd)
+        variables = words.settle_variables(question.get("defaults", {}), cwd)
+        self.variables = {
+            name: variables[name] for name in variables.keys() - question.get("wrapper_variables", ())
+        }
         given = [
             word
             for base, part in question["words"]
             for word in words.anchored(part, os.path.expanduser(base))
         ]
         options.check_root_usage = lambda **_: None  # only building as root is unwise
+        ours = ["--tmpdir=" + scratch, "--disable-logtostdout", "--output-style=basic"]
         _bring_spares(question.get("spare_site_files", {}))
         with _option_errors():
             parsed, settings = options.set_up_configuration(
-                [*given, "--tmpdir=" + scratch, "--disable-logtostdout"], logfile=log, silent=True
+                [*question.get("wrapper_words", ()), *given, *ours], logfile=os.devnull, silent=True
             )
         self.options = parsed.options
-        self.configured_by_files = bool(parsed.configfile_parser.sections())
+        # Whether anything but our words and variables may have set an option.
+        self.configured_elsewhere = bool(
+            parsed.configfile_parser.sections() or question.get("wrapper_variables")
+        )
         self.given = words.named(given, parsed.parser)
         self.build_specs, self.robot_path = settings[0], config.build_option("robot_path")
         self.tweaking, self.tweaked_paths = settings[6] and settings[0], settings[8]
@@ -44,6 +50,7 @@ class Session:
         config.update_build_option("silent", True)
         self.tool = _share_tool()
         _skip_byte_order_marks()
+        self.objection = ""  # why eb would refuse to start with the modules that are loaded
         self.hooks: Dict[str, Any] = {}
 
     def option(self, name: str) -> Any:
@@ -59,6 +66,10 @@ class Session:
         except (Exception, SystemExit) as error:
             raise Refusal(f"the hooks in {self.options.hooks} fail: {explain(error)}") from None
         self.robot_path = config.build_option("robot_path")
+        try:
+            self.tool.check_loaded_modules()  # the site may have eb unload them
+        except Exception as error:
+            self.objection = explain(error).partition(" This is not recommended")[0]
 
 
 def _bring_spares(spares: Dict[str, List[str]]) -> None:
@@ -102,13 +113,6 @@ def _skip_byte_order_marks() -> None:
     replace_everywhere(read, read_file)
 
 
-def replace_everywhere(function: Any, replacement: Any) -> None:
-    """EasyBuild's modules import functions by name."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("easybuild.") and vars(module).get(function.__name__) is function:
-            setattr(module, function.__name__, replacement)
-
-
 @contextlib.contextmanager
 def _option_errors() -> Iterator[None]:
     fix = "Check the words after `--`, the target's `easybuild` table and the EASYBUILD_* variables."
@@ -128,13 +132,11 @@ def explain(error: BaseException) -> str:
     return " ".join(str(message or f"{type(error).__name__}: {error}").split())
 
 
-def serve(function: Callable[[Dict[str, Any], str], Dict[str, Any]], quiet: bool = True) -> None:
+def serve(function: Callable[[Dict[str, Any], str], Dict[str, Any]]) -> None:
     """A program's `main`. `function` gets the question and a temporary folder."""
 
     def answer(question: Dict[str, Any]) -> Dict[str, Any]:
         gc.disable()  # parsed recipes live to the end, and looking through them takes a third of the time
-        if quiet:
-            logging.disable(logging.CRITICAL)
         scratch = tempfile.mkdtemp(prefix="orchestrator-")
         tempfile.tempdir = scratch
         try:

@@ -1,12 +1,14 @@
 """The host's own EasyBuild: where it is, and how to run a program under its Python."""
 
-import functools
 import glob
+import json
 import os
 import shutil
 import sys
+import tempfile
+import threading
 import time
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
 from .. import Refusal, commands, files, programs
 
@@ -15,6 +17,25 @@ _NO_EASYBUILD = (
     "Install EasyBuild there, or put `eb` on its PATH with the host's `setup` lines, "
     'such as setup = "module load EasyBuild".'
 )
+# eb imports this while it reads its options.
+_SPY = """\
+import json, os, sys
+from easybuild.tools.environment import ORIG_OS_ENVIRON
+print("\\norchestrator-spy:" + json.dumps([sys.executable, sys.argv[1:], dict(ORIG_OS_ENVIRON)]), flush=True)
+os._exit(0)
+"""
+
+
+class Installation(NamedTuple):
+    eb: str
+    python: str
+    # What a site's wrapper script adds before it calls the real eb.
+    words: List[str]
+    variables: Dict[str, str]
+
+
+_found: List[Installation] = []
+_finding = threading.Lock()
 
 
 def find_eb() -> Optional[str]:
@@ -38,29 +59,51 @@ def _pythons(eb: str) -> Iterator[str]:
             yield found
 
 
-@functools.lru_cache()
-def installation() -> Tuple[str, str]:
-    """The `eb` script and its Python."""
+def _behind_wrapper(eb: str) -> Optional[Installation]:
+    with tempfile.TemporaryDirectory() as folder:
+        files.write(folder + "/spy.py", 0, _SPY.encode())
+        ours = [f"--include-module-naming-schemes={folder}/spy.py", "--tmpdir=" + folder]
+        answer = commands.run([eb, *ours], environment={"TMPDIR": folder}, cwd="/", timeout=300)
+    _, spied, text = answer["out"].rpartition("\norchestrator-spy:")
+    if not spied:
+        return None
+    python, words, variables = json.loads(text.partition("\n")[0])
+    own = ("PWD", "OLDPWD", "SHLVL", "TMPDIR", "_", "PYTHONOPTIMIZE")
+    changed = {
+        name: value for name, value in variables.items() if os.environ.get(name) != value and name not in own
+    }
+    return Installation(eb, python, [word for word in words if word not in ours], changed)
+
+
+def _look() -> Installation:
     eb, host = find_eb(), os.uname().nodename
     if not eb:
         raise Refusal(f"there is no `eb` on the PATH of {host}", _NO_EASYBUILD)
+    wrapped = None if b"EASYBUILD_MAIN=" in files.read(eb, 0, 1 << 16) else _behind_wrapper(eb)
+    if wrapped:
+        return wrapped
     for python in _pythons(eb):
         if commands.run([python, "-c", "import easybuild.framework"], cwd="/")["status"] == 0:
-            return eb, python
+            return Installation(eb, python, [], {})
     raise Refusal(
         f"no Python on {host} can import the EasyBuild of {eb}", "Set EB_PYTHON to the one that can."
     )
 
 
+def installation() -> Installation:
+    with _finding:
+        if not _found:
+            _found.append(_look())
+        return _found[0]
+
+
 def ask(program: str, question: Dict[str, Any], launcher: List[str]) -> Any:
-    eb, python = installation()
-    environment: Dict[str, Optional[str]] = {
-        "EB_SCRIPT_PATH": eb,
-        "PYTHONOPTIMIZE": os.environ.get("PYTHONOPTIMIZE") or "1",
-        "FANCYLOGGER_IGNORE_MPI4PY": "1",
-    }
-    answer = programs.ask([*launcher, python], "eb." + program, question, environment)
-    return dict(answer, eb=eb, python=python)
+    found = installation()
+    environment: Dict[str, Optional[str]] = {"EB_SCRIPT_PATH": found.eb, "FANCYLOGGER_IGNORE_MPI4PY": "1"}
+    environment.update(found.variables)
+    question = dict(question, wrapper_words=found.words, wrapper_variables=list(found.variables))
+    answer = programs.ask([*launcher, found.python], "eb." + program, question, environment)
+    return dict(answer, eb=found.eb, python=found.python)
 
 
 def matches(pattern: str) -> bool:

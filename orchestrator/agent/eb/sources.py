@@ -4,11 +4,12 @@ import os
 import re
 from typing import Any, Dict, List, Optional
 
+from easybuild.framework import easyblock
 from easybuild.framework.easyconfig.easyconfig import letter_dir_for
 from easybuild.tools import config, filetools
 from easybuild.tools.build_log import EasyBuildError
 
-from .session import replace_everywhere
+from .shortcuts import replace_everywhere
 
 Source = Dict[str, Any]
 _URL = re.compile("(https?|ftp)://")
@@ -34,6 +35,12 @@ class Hashes:
     def take_new(self) -> Dict[str, List[str]]:
         new, self._new = self._new, {}
         return new
+
+
+def remember_search_paths() -> None:
+    """eb looks through all of sys.path again for every file."""
+    paths = easyblock.get_paths_for(subdir="easyconfigs", robot_path=config.build_option("robot_path"))
+    easyblock.get_paths_for = lambda *_, **__: paths
 
 
 def verifies(path: str, checksum: Any) -> bool:
@@ -89,6 +96,7 @@ class _Recorder:
             "elsewhere": elsewhere,
             "instructions": instructions,
             "checksum": None,
+            "checked": False,  # checksums.json is not
             "patch": False,
             "request": {
                 "filename": filename,
@@ -114,9 +122,9 @@ def of_block(block: Any, spare: Optional[str]) -> List[Source]:
         by_position = isinstance(checksums, (list, tuple))
         block.fetch_patches(checksums=checksums[len(recipe["sources"]) :] if by_position else checksums)
     for each in block.src:
-        recorder.sources[each["path"]]["checksum"] = each["checksum"]
+        recorder.sources[each["path"]].update(checksum=each["checksum"], checked=True)
     for each in block.patches:
-        recorder.sources[each["path"]].update(checksum=each["checksum"], patch=True)
+        recorder.sources[each["path"]].update(checksum=each["checksum"], checked=True, patch=True)
     for extension in (
         block.collect_exts_file_info(verify_checksums=False) if recipe.get_ref("exts_list") else ()
     ):
@@ -125,5 +133,5 @@ def of_block(block: Any, spare: Optional[str]) -> List[Source]:
         for index, path in enumerate(paths):
             if path:
                 checksum = block.get_checksum_for(expected, filename=os.path.basename(path), index=index)
-                recorder.sources[path].update(checksum=checksum, patch=index > 0)
+                recorder.sources[path].update(checksum=checksum, checked=True, patch=index > 0)
     return list(recorder.sources.values())

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import re
 import subprocess
+import tempfile
 import time
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from .. import Refusal, files, locks, processes
 from ..supervisor import Stop, Supervision
@@ -12,7 +14,6 @@ from . import loading, options, site, tree, undo
 from .logs import Logs
 
 NFS_SECONDS = 120
-_OWNER = "orchestrator"  # a file in those of eb's locks that we made
 
 
 def run(supervision: Supervision) -> None:
@@ -116,7 +117,9 @@ def _tidy(spec: Dict[str, Any], records: tree.Records) -> None:
 
 
 def _remove_own_eb_lock(spec: Dict[str, Any]) -> None:
-    if spec["eb_lock"] and os.path.exists(os.path.join(spec["eb_lock"], _OWNER, tree.flat(spec["module"]))):
+    if spec["eb_lock"] and os.path.exists(
+        os.path.join(spec["eb_lock"], tree.EB_LOCK_OWNER, tree.flat(spec["module"]))
+    ):
         # One step, so that a kill cannot leave it without its owner.
         gone = f"{spec['eb_lock'][:-5]}.gone"
         files.remove(gone)
@@ -149,7 +152,7 @@ def _make_eb_lock(path: str, module: str, records: tree.Records) -> bool:
             os.mkdir(path)
         except FileExistsError:
             return False
-        os.makedirs(os.path.join(path, _OWNER, tree.flat(module)))
+        os.makedirs(os.path.join(path, tree.EB_LOCK_OWNER, tree.flat(module)))
     return True
 
 
@@ -170,7 +173,7 @@ def _install(supervision: Supervision, records: tree.Records, lock: locks.Lock) 
     was_kept = not had_module and os.path.isdir(installdir) and bool(records.built(module).get("kept"))
     check_only = bool(spec["check_words"]) and was_kept
     fresh = was_kept or not (had_module or os.path.lexists(installdir))
-    supervision.activity = logs.size
+    supervision.activity = lambda: logs.size() + _read_by_eb()
     with records.shared():
         undo.record(undo_path, spec)
     try:
@@ -203,6 +206,13 @@ def _install(supervision: Supervision, records: tree.Records, lock: locks.Lock) 
     _note_built(records, module, dict(spec["record"], run=supervision.job["run"]))
 
 
+def _read_by_eb() -> int:
+    """EasyBuild 5 keeps a command's output in memory until it ends, but the kernel counts what eb reads."""
+    children = files.read(f"/proc/self/task/{os.getpid()}/children", 0, -1).split()[:1]
+    counts = [files.read(f"/proc/{int(pid)}/io", 0, 100).split() for pid in children]
+    return sum(int(words[1]) for words in counts if words)
+
+
 def _note_built(records: tree.Records, module: str, record: Dict[str, Any]) -> None:
     with records.shared():
         files.save(records.built_path(module), record)
@@ -219,7 +229,7 @@ def _remove_temporary(logs: Logs) -> None:
 def _call_eb(supervision: Supervision, words: List[str]) -> int:
     spec = supervision.spec
     try:
-        eb, python = spec["eb"] if site.find_eb() == spec["eb"][0] else site.installation()
+        eb, python = spec["eb"] if site.find_eb() == spec["eb"][0] else site.installation()[:2]
     except Refusal as refusal:
         raise Stop("rejected", f"{refusal}. {refusal.fix}") from None
     environment: Dict[str, Optional[str]] = {
@@ -229,12 +239,27 @@ def _call_eb(supervision: Supervision, words: List[str]) -> int:
         "EASYBUILD_IGNORE_LOCKS": "1",  # we hold eb's lock already
         "EASYBUILD_OUTPUT_STYLE": "basic",
         "EASYBUILD_COLOR": "never",
-        "PYTHONUNBUFFERED": None,
+        "PYTHONUNBUFFERED": "1",
     }
+    if spec["bytecode"]:  # eb hides PYTHON* variables from the commands that it runs
+        environment.update(PYTHONPYCACHEPREFIX=spec["bytecode"], PYTHONDONTWRITEBYTECODE=None)
     for frozen, (original, digest) in spec["originals"].items():
         if os.path.isfile(original) and files.sha256(original) == digest:
             words = [word.replace(frozen, original) for word in words]
-    return supervision.execute([eb, *words], environment, cwd=supervision.directory)
+    with _plainly_named(os.path.dirname(supervision.directory)) as (folder, plain):
+        words = [word.replace(folder, plain) for word in words]
+        return supervision.execute([eb, *words], environment, cwd=supervision.directory)
+
+
+@contextlib.contextmanager
+def _plainly_named(folder: str) -> Iterator[Tuple[str, str]]:
+    """eb puts the paths of patches into shell commands unquoted, and splits options at commas and colons."""
+    if re.fullmatch(r"[\w./@+-]+", folder):
+        yield folder, folder
+        return
+    with tempfile.TemporaryDirectory(prefix="orchestrator-", dir="/tmp") as links:
+        os.symlink(folder, links + "/run")
+        yield folder, links + "/run"
 
 
 def _verify(supervision: Supervision) -> None:

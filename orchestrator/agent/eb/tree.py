@@ -7,6 +7,7 @@ from typing import Any, Dict, Iterator, List, Optional
 from .. import files
 
 FOLDER = ".orchestrator"
+EB_LOCK_OWNER = "orchestrator"  # a folder in those of eb's locks that we made
 _UNDO = ".undo"
 
 

@@ -16,7 +16,13 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _FLAGS = dict.fromkeys(("true", "yes", "on", "", "~", "null"), True) | dict.fromkeys(
     ("false", "no", "off"), False
 )
-_SHAPE = "An easystack looks like this:\neasyconfigs:\n  - zlib-1.3.1.eb\n  - CUDA-12.6.0.eb:\n      options:\n        accept-eula-for: CUDA"
+_SHAPE = """\
+An easystack looks like this:
+easyconfigs:
+  - zlib-1.3.1.eb
+  - CUDA-12.6.0.eb:
+      options:
+        accept-eula-for: CUDA"""
 
 Entry = tuple[str, tuple[str, ...]]
 

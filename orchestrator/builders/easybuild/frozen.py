@@ -1,4 +1,4 @@
-"""A run's own copy of its inputs. Each plan of the run adds a generation, with a folder for each option group."""
+"""A run's own copy of its inputs. Each plan adds a generation, with a folder for each option group."""
 
 import base64
 import hashlib

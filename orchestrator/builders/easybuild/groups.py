@@ -1,4 +1,4 @@
-"""Sorts a request's recipes by their options. EasyBuild's configuration is global, so each set needs a resolver."""
+"""Sorts a request's recipes by their options. eb's configuration is global, so each set needs a resolver."""
 
 import os
 import re

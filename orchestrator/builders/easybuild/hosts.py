@@ -17,8 +17,8 @@ from . import jobs, options
 _SEPARATE = "Give it a target of its own."
 
 
-def _describe(host: Host, words: list[str], variables: dict[str, str]) -> dict[str, Any]:
-    question = {"words": [["~", words]], "cwd": "~", "defaults": variables, "site_only": True}
+def _describe(host: Host, words: list[str], variables: dict[str, str], **more: Any) -> dict[str, Any]:
+    question = {"words": [["~", words]], "cwd": "~", "defaults": variables, "site_only": True, **more}
     answer: dict[str, Any] = host.call(
         "eb.site.ask", deadline=600, program="resolver", question=question, launcher=[]
     )
@@ -66,12 +66,14 @@ def check(plan: TargetPlan, host: Host, platform: Platform, peer: Host | None) -
         return problems  # preflight has looked at it
     try:
         words = [word for word in settings["words"] if not word.startswith("--module-naming")]
-        answer = _describe(host, words, jobs.variables(plan, settings, host.name))
+        answer = _describe(
+            host, words, jobs.variables(plan, settings, host.name), capabilities=settings["capabilities"]
+        )
     except InputError as error:
         return [*problems, blocker("missing-dependency", f"{host.name}: {error.message}", error.fix)]
     for key in ("software", "modules"):
         if answer["site"][key] != settings[key]:
-            message = f"EasyBuild on {host.name} installs into {answer['site'][key]}, and the plan is for {settings[key]}"
+            message = f"eb on {host.name} installs into {answer['site'][key]}, not {settings[key]}"
             return [
                 *problems,
                 blocker("configure", message, "Set `prefix` in the target's `easybuild` table."),
@@ -82,7 +84,7 @@ def check(plan: TargetPlan, host: Host, platform: Platform, peer: Host | None) -
                 *problems,
                 blocker("configure", message, f"Mount the tree there. Or: {_SEPARATE.lower()}"),
             ]
-    return problems + [problem for problem in _problems(plan.target, answer) if problem.blocking]
+    return problems + _problems(plan.target, answer)
 
 
 def _difference(planned: Platform, found: Platform, optarch: str) -> str:

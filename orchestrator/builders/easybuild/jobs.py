@@ -7,6 +7,7 @@ from orchestrator.model.plan import Build, TargetPlan
 from orchestrator.model.protocols import Job, Work
 
 _CHECK_ONLY = ["--module-only", "--rebuild"]  # with --force, eb would skip the sanity check
+_WORTH_COMPILING = 8  # builds
 
 
 def inputs_on_host(work: Work) -> str:
@@ -42,6 +43,9 @@ def job(work: Work, builds: dict[str, Build]) -> Job:
         "rebuild": build.rebuild,
         "in_place": bool(settings["in_place"] or details.get("in_place") or details.get("wrapper")),
         "keepable": not (settings["restricted"] or settings["in_place"] or details.get("restricted")),
+        "bytecode": not settings["compiled"]
+        and len(builds) >= _WORTH_COMPILING
+        and f"{work.host_folder}/bytecode",
         "words": words,
         "check_words": check_words,
         "variables": variables(work.plan, settings, work.attempt.host),

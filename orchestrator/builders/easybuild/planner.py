@@ -120,7 +120,6 @@ class Planner:
             problems=tuple(dict.fromkeys(_problem(name, each, problem) for each, problem in problems)),
             changed=tuple(sorted({module for each in answers for module in each["changed"]} - chosen.keys())),
             affected={module: tuple(users) for each in answers for module, users in each["affected"].items()},
-            notes=tuple(dict.fromkeys(note for each in answers for note in each["notes"])),
             platform=msgspec.convert(answers[0]["site"]["platform"], Platform),
             details=details
             | {"host": self._host.name, "groups": [self._settings(each) for each in resolutions]},
@@ -134,6 +133,7 @@ class Planner:
             "eb": [answer["eb"], answer["python"]],
             "variables": settings["variables"] if self._host.is_local else {},
             "robot_path": [path for path in settings["robot_path"] if resolution.lasting(path)],
+            "capabilities": answer.get("capabilities", []),
             "elsewhere": answer["elsewhere"],
             "site_files": answer.get("site_files", {}),
             "rooted_hooks": answer.get("rooted_hooks"),

@@ -23,7 +23,7 @@ _BELONGING = (".eb", ".patch", ".diff", "checksums.json")
 
 
 class Stage:
-    """A folder on the host that mirrors paths of this machine. Where the host is this machine it is not needed."""
+    """A folder on the host that mirrors paths of this machine, unless the resolver sees them directly."""
 
     def __init__(self, host: Host, *, direct: bool) -> None:
         self._host = host
@@ -63,7 +63,7 @@ class Stage:
         return self.there(recipe)
 
     def words(self, words: Sequence[str], base: str) -> list[str]:
-        """Files that options name are the host's, unless only this machine has them or the path is relative."""
+        """A path in an option is the host's, unless it is relative or only this machine has it."""
         return [self._word(word, base) for word in words] if self._root else list(words)
 
     def _word(self, word: str, base: str) -> str:
