@@ -56,7 +56,7 @@ def _data(summary: Summary, critical: set[int]) -> dict[str, Any]:
             note=build.note,
             needs=summary.needs[number],
             critical=number in critical,
-            seconds=round(summary.seconds[number], 1),
+            seconds=round(summary.seconds[number], 3),
             attempts=[_attempt(summary, attempt) for attempt in build.attempts],
         )
         for number, build in enumerate(summary.builds)
