@@ -88,7 +88,9 @@ class Summary:
         if succeeded == total:
             return f"All {total:,} builds succeeded" if total > 1 else "The build succeeded"
         if self.run.state == "failed" and "failed" in self.counts:
-            return f"{self.counts['failed']:,} of {counted(total, 'build')} failed"
+            return (
+                f"{self.counts['failed']:,} of {total:,} builds failed" if total > 1 else "The build failed"
+            )
         progress = f"{succeeded:,} of {counted(total, 'build')} succeeded"
         return progress if self.run.state == "succeeded" else f"{self.run.state.capitalize()}: {progress}"
 

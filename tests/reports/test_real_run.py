@@ -1,8 +1,10 @@
-"""Reports and graphs through the command, from a run of real EasyBuild."""
+"""Reports and graphs through the command, from runs of real EasyBuild and rpmbuild."""
 
 import gzip
 from pathlib import Path
 from xml.etree import ElementTree
+
+from tests.support.buildroot import base_repo  # noqa: F401
 
 SECRETS = {"SITE_TOKEN": "c0ffee-Site-77", "UPLOAD_PASSWORD": "correct horse"}
 
@@ -35,3 +37,15 @@ def test_a_failed_run_is_reported_without_its_secrets(lab):
     assert reports["markdown"].count("\n### ") == 1
     suites = ElementTree.fromstring(reports["junit"])
     assert [suites.get(name) for name in ("tests", "failures", "skipped")] == ["3", "2", "1"]
+
+
+def test_a_failed_rpm_run(lab, base_repo):  # noqa: F811
+    lab.configure(f'[targets.lab.rpm]\nrepo = "repo"\nrepos = ["{base_repo.as_uri()}"]\nhost_repos = false\n')
+    (lab.recipes / "tool.spec").write_text(
+        "Name: tool\nVersion: 1\nRelease: 1\nSummary: A tool\nLicense: MIT\n%description\nA tool.\n"
+        "%build\nexport UPLOAD_TOKEN=c0ffee-Spec-77\nno-such-program $UPLOAD_TOKEN\n%files\n"
+    )
+    lab.run("submit", lab.recipes / "tool.spec", status=1)
+    report = lab.run("report", "--format", "markdown").stdout
+    assert "+ no-such-program [redacted]" in report and "in step `%build`" in report
+    assert "c0ffee" not in report and "easybuild" not in report.lower()
