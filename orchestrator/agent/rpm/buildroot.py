@@ -4,16 +4,28 @@ import contextlib
 import glob
 import os
 import pathlib
+import re
 import shutil
-from typing import Iterable, List, Set
+from typing import Any, Dict, Iterable, List, Set, Tuple
 
 from .. import commands, files
 from ..supervisor import Stop, Supervision
 from . import dnf, sandbox
 
 MAX_ROUNDS = 10
-_DYNAMIC = "rpmlib(DynamicBuildRequires)"
+_READ_SPEC = r'{ rpmspec -P "$@" && rpmspec -q --srpm --qf "[@requires %{requirenevrs}\n]" "$@"; } >spec.txt'
+_WANTING = """Name: build-requirements
+Version: {}
+Release: 1
+Summary: What this build needs
+License: none
+BuildArch: noarch
+{}%description
+%files
+"""
 _REQUIREMENTS_WRITTEN = 11  # rpmbuild's status after it has generated them
+# Packages' scripts inherit dnf's environment, so it gets no more of the host's than it needs.
+_FOR_DNF = re.compile(r"PATH|LD_LIBRARY_PATH|SSL_CERT_\w+|\w+_(?:proxy|PROXY)")
 _OUR_REPOSITORY = "priority=1\nmodule_hotfixes=1\n"
 
 
@@ -44,9 +56,9 @@ class Buildroot:
         """Install the base packages, or copy them from an earlier build. Whether rpm inside can list them."""
         folder = os.path.dirname(self._run.directory)
         saved = os.path.join(folder, self._spec["base"])
-        ours = set((files.load(self._run.path("repo/contents.json")) or {})["names"])
+        ours = set(_shipped(self._run)["names"])
         names = (files.load(os.path.join(saved, "contents.json")) or {}).get("names")
-        copy = [*sandbox.as_root(self._scratch, folder, []), "cp", "-a", "--reflink=auto"]
+        copy = [*sandbox.as_root(self._run.path("copying"), folder, []), "cp", "-a", "--reflink=auto"]
         if names and ours.isdisjoint(names):
             self._check(self._run.execute([*copy, os.path.join(saved, "root"), self._root]))
             return True
@@ -85,22 +97,25 @@ class Buildroot:
         """Installed packages bring macros and generators, which can ask for more."""
         installed: Set[str] = set()
         for _ in range(MAX_ROUNDS):
-            wanted = self._declared()
-            if not _new(wanted, installed) and any(line.startswith(_DYNAMIC) for line in wanted):
+            wanted, generates = self._declared()
+            if generates and not _new(wanted, installed):
                 wanted = self._generated()
             new = _new(wanted, installed)
             if not new:
                 return
             installed.update(new)
-            self._install(sorted(installed))
+            self._require(sorted(installed))
         self._run.say(f"error: the build requirements still grow after {MAX_ROUNDS} rounds")
         raise Stop()
 
-    def _declared(self) -> List[str]:
-        query = ["rpmspec", "-q", "--srpm", "--qf", r"[requires %{requirenevrs}\n]", *self._spec["arguments"]]
-        self._check(self._run.execute([*self._inside, "sh", "-c", 'exec "$@" >requires', "sh", *query]))
-        lines = files.read(os.path.join(self._home, "requires"), 0, 1 << 22).decode(errors="replace")
-        return [line.partition(" ")[2] for line in lines.splitlines() if line.startswith("requires ")]
+    def _declared(self) -> Tuple[List[str], bool]:
+        """The spec's requirements as the buildroot reads it, and whether it generates more."""
+        self._check(
+            self._run.execute([*self._inside, "sh", "-c", _READ_SPEC, "sh", *self._spec["arguments"]])
+        )
+        text = files.read(os.path.join(self._home, "spec.txt"), 0, 1 << 26).decode(errors="replace")
+        generates = re.search(r"^%generate_buildrequires\b", text, re.MULTILINE)
+        return re.findall(r"^@requires (.*)", text, re.MULTILINE), bool(generates)
 
     def _generated(self) -> List[str]:
         status = self._rpmbuild("-br", "--nodeps")
@@ -111,11 +126,25 @@ class Buildroot:
             files.remove(path)
         return wanted
 
-    def _install(self, requirements: List[str]) -> None:
+    def _require(self, requirements: List[str]) -> None:
+        """Through a package that needs them: `dnf install` misreads `(a if b)` and `python3dist(a[b])`."""
+        lines = "".join("Requires: {}\n".format(line.replace("%", "%%")) for line in requirements)
+        text = _WANTING.format(len(requirements), lines)
+        files.replace(os.path.join(self._home, "needs.spec"), text.encode())
+        self._check(
+            self._run.execute([*self._inside, "rpmbuild", "--quiet", "-bb", "--nodeps", "needs.spec"])
+        )
+        for path in self._products("RPMS"):
+            self._install([path], *excluding(self._run))
+            files.remove(path)
+
+    def _install(self, requirements: List[str], *options: str) -> None:
         mounts = ["--dev", self._root + "/dev", "--proc", self._root + "/proc"]
-        command = [*sandbox.as_root(self._scratch, self._root, mounts), *self._dnf, "--assumeyes", "install"]
-        environment = {"HOME": self._scratch, "LC_ALL": "C.UTF-8", "TMPDIR": None, "XDG_CONFIG_HOME": None}
-        self._check(self._run.execute([*command, "--", *requirements], environment))
+        as_root = sandbox.as_root(self._run.path("installing"), self._root, mounts)
+        environment = dict.fromkeys(name for name in os.environ if not _FOR_DNF.fullmatch(name))
+        environment.update(HOME=self._scratch, LC_ALL="C.UTF-8")
+        command = [*as_root, *self._dnf, "--assumeyes", *options, "install", "--", *requirements]
+        self._check(self._run.execute(command, environment))
 
     def _rpmbuild(self, *options: str) -> int:
         return self._run.execute([*self._inside, "rpmbuild", *options, *self._spec["arguments"]])
@@ -130,6 +159,16 @@ class Buildroot:
     def _check(status: int) -> None:
         if status:
             raise Stop()
+
+
+def _shipped(supervision: Supervision) -> Dict[str, Any]:
+    return files.load(supervision.path("repo/contents.json")) or {}
+
+
+def excluding(supervision: Supervision) -> List[str]:
+    """dnf's option that keeps out other repositories' copies of packages that the run has yet to build."""
+    coming = _shipped(supervision)["coming"]
+    return ["--exclude=" + ",".join(coming)] if coming else []
 
 
 def _new(requirements: Iterable[str], installed: Set[str]) -> List[str]:

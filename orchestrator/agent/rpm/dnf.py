@@ -86,7 +86,7 @@ def offered(settings: Dict[str, Any], names: List[str]) -> Dict[str, Any]:
             # A distribution's metadata takes most of a minute to fetch, so it is kept.
             cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
             root = os.path.join(cache, "orchestrator", "dnf")
-        places = ["--setopt=cachedir=/cache", "--setopt=logdir=/log"]
+        places = [f"--setopt=cachedir={root}/cache", f"--setopt=logdir={home}"]
         try:
             dnf = command(home, root, settings, more) + places
             provides = _query(dnf, home, "--provides", [name for name in names if name[0] != "/"])
@@ -94,7 +94,8 @@ def offered(settings: Dict[str, Any], names: List[str]) -> Dict[str, Any]:
             provides += _query(dnf, home, "--provides", paths)
             provides += _query(dnf, home, "--list", sorted(set(paths) - set(provides)))
         except OSError as error:
-            return {"error": str(error)}
+            urls = {f"'repo{number}'": url for number, url in enumerate(settings["repos"], 1)}
+            return {"error": re.sub(r"'repo\d+'", lambda name: urls.get(name[0], name[0]), str(error))}
     return {"provides": provides}
 
 

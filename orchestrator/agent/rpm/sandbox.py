@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shlex
 import shutil
 import struct
 from typing import Any, Dict, List
@@ -44,13 +45,19 @@ def _ignore_chown() -> bytes:
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
 
 
-def as_root(scratch: str, writable: str, mounts: List[str]) -> List[str]:
+def _script(path: str, words: List[str], redirection: str = "") -> List[str]:
+    """A command prefix that is short enough for a log."""
+    files.replace(path, os.fsencode(f'exec {" ".join(map(shlex.quote, words))} "$@" {redirection}\n'))
+    return ["sh", path]
+
+
+def as_root(script: str, writable: str, mounts: List[str]) -> List[str]:
     """A command prefix: the host's own programs, which pass for root and can write `writable`."""
-    program = os.path.join(scratch, "seccomp")
+    program = script + ".seccomp"
     files.write(program, 0, _ignore_chown())
     view = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", "/tmp", "/tmp"]
     bwrap = ["bwrap", *_AS_ROOT, "--die-with-parent", "--seccomp", "9", *view, "--bind", writable, writable]
-    return ["sh", "-c", 'exec "$@" 9<"$0"', program, *bwrap, *mounts]
+    return _script(script, [*bwrap, *mounts], "9<" + shlex.quote(program))
 
 
 def as_builder(root: str, directory: str, job: Dict[str, Any]) -> List[str]:
@@ -78,4 +85,4 @@ def as_builder(root: str, directory: str, job: Dict[str, Any]) -> List[str]:
         variables.update({name: given[name] for name in _GPU_VARIABLES if name in given})
     # The host's variables may hold secrets, and bubblewrap's own process shows its environment in /proc.
     clean = ["env", "-i", *(f"{name}={value}" for name, value in variables.items())]
-    return [*clean, *words, "--chdir", HOME]
+    return _script(os.path.join(directory, "in-buildroot"), [*clean, *words, "--chdir", HOME])

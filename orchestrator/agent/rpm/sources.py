@@ -22,7 +22,7 @@ def download(url: str, path: str) -> str:
         with urllib.request.urlopen(request, timeout=SILENCE_SECONDS) as answer, open(draft, "wb") as file:
             shutil.copyfileobj(answer, file, 1 << 20)
             if getattr(answer, "length", None):
-                return f"Connection reset after {file.tell()} bytes"
+                return f"the connection ended after {file.tell()} bytes"
         os.rename(draft, path)
     except (OSError, ValueError, http.client.HTTPException) as error:
         return str(error)

@@ -6,7 +6,7 @@ from typing import Any, Dict, List
 
 from .. import commands, files
 from ..supervisor import Stop, Supervision
-from .buildroot import Buildroot
+from .buildroot import Buildroot, excluding
 
 _HEADER = (
     r"%{name}\n%{epochnum}\n%{version}\n%{release}\n%|sourcerpm?{%{arch}}:{src}|\n"
@@ -16,14 +16,21 @@ _HEADER = (
 
 def run(supervision: Supervision) -> None:
     if supervision.spec["mock"]:
+        # The second, empty value is how mock is told that the first is a list.
+        options = [
+            f"--config-opts={dnf}_builddep_opts={value}"
+            for option in excluding(supervision)
+            for dnf in ("dnf", "dnf5")
+            for value in (option, "")
+        ]
         try:
-            if supervision.execute(supervision.spec["mock"]):
+            if supervision.execute(supervision.spec["mock"] + options):
                 raise Stop()
         finally:
             recover(supervision.directory, supervision.job)
     else:
         Buildroot(supervision).build()
-    _record(supervision.results)
+    record(supervision.results)
 
 
 def recover(directory: str, job: Dict[str, Any]) -> bool:
@@ -33,7 +40,7 @@ def recover(directory: str, job: Dict[str, Any]) -> bool:
     return True
 
 
-def _record(results: str) -> None:
+def record(results: str) -> None:
     """Copr's `results.json`, and what the controller needs to publish the packages and to order by them."""
     described = [_describe(results, name) for name in files.walk(results) if name.endswith(".rpm")]
     if all(package["arch"] == "src" for package in described):

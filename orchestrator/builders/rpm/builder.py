@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.model.attempt import Ending
+from orchestrator.model.errors import HostError
 from orchestrator.model.plan import Problem, Request, TargetPlan
 from orchestrator.model.protocols import Earlier, Host, Job, Work
 from orchestrator.model.resources import Platform
@@ -97,7 +98,7 @@ class RpmBuilder:
         directory = work.host_directory
         for folder in (work.host_folder, directory):
             host.call("files.private_folder", path=folder)
-        files = {f"{directory}/sources": work.inputs / work.build.digest}
+        files = {f"{directory}/sources": work.inputs / work.attempt.digest}
         files |= {f"{directory}/sources/{name}": path for name, path in downloads(work).items()}
         there = host.call("files.existing", paths=[*files, f"{directory}/repo"])
         for destination, source in files.items():
@@ -123,7 +124,11 @@ class RpmBuilder:
         record = Published(
             name, work.attempt.digest, work.attempt.token, platform, name.endswith(BOOTSTRAP), packages
         )
-        self._repository.publish(record, work.directory)
+        try:
+            self._repository.publish(record, work.directory)
+        except HostError as error:
+            message = f"it was built, in {work.directory}, and could not be published: {error}"
+            return replace(ending, success=False, reason="unverified", message=message)
         provides = (
             each.partition(" ")[0] for built in record.binaries for each in (*built.provides, *built.files)
         )

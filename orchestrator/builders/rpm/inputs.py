@@ -117,7 +117,7 @@ def fetch(work: Work, local: Host, host: Host) -> str:
         algorithm, expected = work.build.details["checksums"].get(name, ("", ""))
         if algorithm and (actual := file_hash(path, algorithm)) != expected:
             path.unlink()
-            return f"error: Wrong checksum for source {name}: `sources` has {expected}, the download {actual}"
+            return f"error: checksum mismatch in {name}: `sources` has {expected}, the download {actual}"
     return ""
 
 

@@ -13,6 +13,8 @@ from orchestrator.model.settings import RpmSettings
 from .unpacking import short_hash, without_password
 
 _SOURCES = "/builddir/rpmbuild/SOURCES"
+# Removing an attempt's bootstrap root also empties the cache that other builds are using.
+_SPARE_THE_CACHE = "--config-opts=cache_topdir=/var/cache/mock/orchestrator-scrub"
 _LOG_TAIL = 1 << 18
 _STEP = re.compile(
     r"^(?:\[orchestrator\] step: (.+)|Executing\((%\w+)\)|Start(?:\(\w+\))?: (chroot init|build setup))",
@@ -72,7 +74,7 @@ def job(work: Work, settings: RpmSettings) -> Job:
         spec["keep_base"] = len(work.plan.builds) > 1
         return Job("rpm.task", ("rpmbuild", "-ba", *spec["arguments"]), spec)
     mock = ["mock", "-r", settings.chroot, "--uniqueext", work.attempt.token]
-    spec["scrub"] = [*mock, "--quiet", "--scrub=chroot"]
+    spec["scrub"] = [*mock, "--quiet", "--scrub=chroot", "--scrub=bootstrap", _SPARE_THE_CACHE]
     mock += [
         "--spec",
         f"{directory}/sources/{work.build.details['spec']}",

@@ -122,6 +122,9 @@ class Resolver:
         reached = (item for text in source.build_requires or () for item in self._reach(text).items())
         return {provider for provider, sure in reached if sure and provider.source != name}
 
+    def sources_for(self, requirements: Iterable[str]) -> set[str]:
+        return {provider.source for text in requirements for provider in self._reach(text)}
+
     def unmet_base(self) -> list[str]:
         return [text for text in self._base if not self._reach(text)]
 
@@ -163,7 +166,7 @@ def _cycles(graph: Mapping[str, set[str]]) -> dict[str, frozenset[str]]:
     except graphlib.CycleError:
         import networkx
 
-        components = networkx.strongly_connected_components(networkx.DiGraph(graph))
+        components: Iterable[set[str]] = networkx.strongly_connected_components(networkx.DiGraph(graph))
         groups = [frozenset(component) for component in components]
         return {name: group for group in groups for name in group if len(group) > 1 or name in graph[name]}
     return {}
@@ -172,7 +175,7 @@ def _cycles(graph: Mapping[str, set[str]]) -> dict[str, frozenset[str]]:
 class Order(NamedTuple):
     needs: dict[str, Needs]  # for each build and bootstrap pass; `certain` has all that it waits for or uses
     cyclic: list[str]
-    unmet_base: list[str]
+    resolver: Resolver
 
 
 def arrange(sources: Sequence[Source], base_packages: Sequence[str]) -> Order:
@@ -197,7 +200,7 @@ def arrange(sources: Sequence[Source], base_packages: Sequence[str]) -> Order:
     loose = _cycles({name: found.sources & needs.keys() for name, found in needs.items()})
     for name, found in needs.items():
         found.certain |= found.possible - loose.get(name, frozenset())
-    return Order(needs, sorted(cycles()) if loose else [], resolver.unmet_base())
+    return Order(needs, sorted(cycles()) if loose else [], resolver)
 
 
 def _add_first_passes(

@@ -84,15 +84,14 @@ class Planner:
         todo |= {name: each for name, each in candidates.items() if name in wanted}
         self._explain_cycle(order)
         self.unmet = {name: order.needs[name].unmet for name in todo}
-        self.unmet_base = order.unmet_base
+        self.unmet_base = order.resolver.unmet_base()
         builds = []
         for name, candidate in todo.items():
             reached = sorted(order.needs[name].certain)
-            build = self._before[name] if name in running else candidate.build
             needs = tuple(other for other in reached if other in todo)
             uses = tuple(other for other in reached if other not in todo)
             builds.append(
-                replace(build, needs=needs, uses=uses, rebuild=name in published and name in wanted)
+                replace(candidate.build, needs=needs, uses=uses, rebuild=name in published and name in wanted)
             )
         outdated = (name for name in wanted if not current(candidates[name]))
         used = {name for build in builds for name in build.uses}
@@ -101,6 +100,7 @@ class Planner:
             builds=tuple(builds),
             log_name=LOG_NAME,
             installed=tuple(sorted((candidates.keys() | used) - todo.keys())),
+            affected=_affected(order, candidates, wanted),
             notes=tuple(self._notes),
             isolated=True,
             details={
@@ -159,6 +159,8 @@ class Planner:
                 "origin": variant.recipe.origin,
                 "spec": variant.recipe.spec.name,
                 "switches": [word for sense, switch in variant.switches for word in (f"--{sense}", switch)],
+                "packages": [package.name for package in spec.packages],
+                "generates": b"%generate_buildrequires" in variant.text,
                 "paths": found.paths,
                 "urls": found.urls,
                 "checksums": found.checksums,
@@ -204,6 +206,17 @@ class Planner:
                 f"and declare its first pass in [targets.{self._target}.rpm]: "
                 f'bootstrap = {{ "{order.cyclic[0]}" = "bootstrap" }}'
             )
+
+
+def _affected(
+    order: Order, candidates: Mapping[str, Candidate], wanted: set[str]
+) -> dict[str, tuple[str, ...]]:
+    """For each build, the unchanged packages that were built against its last version."""
+    users = defaultdict(list)
+    for name in sorted(candidates.keys() - wanted) if wanted else ():
+        for used in order.resolver.sources_for(candidates[name].spec.build_requires) & wanted:
+            users[used].append(name)
+    return {name: tuple(found) for name, found in users.items()}
 
 
 def _source(candidate: Candidate, previous: Published | None, first: Candidate | None) -> Source:

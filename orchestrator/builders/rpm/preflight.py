@@ -12,6 +12,7 @@ from orchestrator.model.protocols import Host
 from .order import generated
 from .repository import Published
 from .requirements import Provided, can_be_met, parse, ranges
+from .unpacking import without_password
 
 
 def repository(plan: TargetPlan, repo: Path, published: Mapping[str, Published]) -> Iterator[Problem]:
@@ -36,7 +37,7 @@ def sources(plan: TargetPlan) -> Iterator[Problem]:
     for build in plan.builds:
         for source in build.details["missing"]:
             if "%" in source:
-                fix = "Install the package with that macro on the host, or define it under the target's `macros`."
+                fix = "Install that macro's package on the host, or define it in the target's `macros`."
                 yield Problem(build.name, "recipe", True, f"The source {source} has an unknown macro", fix)
             else:
                 fix = "Put the file beside the spec, or give its URL in the Source line."
@@ -53,7 +54,7 @@ def requirements(
     answer = host.call("rpm.dnf.offered", deadline=1800, settings=settings, names=names) if names else {}
     if "error" in answer:
         # mock may have a dnf and certificates that the host lacks.
-        message = f"{host.name} cannot read the repositories: {answer['error']}"
+        message = f"{host.name} cannot read the repositories: {without_password(answer['error'])}"
         yield Problem(None, "download", not settings["chroot"], message, "Check the target's `repos`.")
         return
     if answer.get("no_repositories"):

@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 
 import msgspec
@@ -68,7 +68,7 @@ class Repository:
             repo_file=[f"{self._id}.repo", text],
         )
 
-    def _visible(self, work: Work) -> list[Published]:
+    def _visible(self, work: Work) -> dict[str, Published]:
         """All that is published, except what the run is about to replace: a build should wait for that."""
         published = self.published()
         visible = {name: record for name, record in published.items() if not record.bootstrap}
@@ -80,13 +80,14 @@ class Repository:
                 visible[name] = first
             elif name != work.build.software:
                 visible.pop(name, None)
-        return list(visible.values())
+        return visible
 
     def ship(self, work: Work, host: Host, destination: str) -> None:
         """A repository of its own for one attempt. Each package crosses to a host once in a run."""
+        visible = self._visible(work)
         packages = {
             f"{record.folder}/{package.file}": package.name
-            for record in self._visible(work)
+            for record in visible.values()
             for package in record.binaries
             if not _NEVER_REQUIRED.search(package.name)
         }
@@ -106,7 +107,27 @@ class Repository:
             self._local().call(
                 "rpm.repository.index", deadline=3600, repo=str(self.path), packages=names, output=index
             )
-            Path(index, "contents.json").write_text(json.dumps({"names": list(packages.values())}))
+            contents = {"names": list(packages.values()), "coming": _coming(work, visible)}
+            Path(index, "contents.json").write_text(json.dumps(contents))
             host.upload(Path(index), draft)
         host.call("rpm.sources.link", deadline=3600, source=store, destination=draft, names=names)
         host.call("files.settle", draft=draft, path=destination)
+
+
+def _coming(work: Work, there: Container[str]) -> list[str]:
+    """Packages that a build with generated requirements must wait for, and not take from the distribution."""
+    if not work.build.details["generates"]:
+        return []
+    users = defaultdict(list)
+    for build in work.plan.builds:
+        for need in build.needs:
+            users[need].append(build.name)
+    later, todo = {work.build.software}, [work.build.name]
+    while todo:
+        found = set(users[todo.pop()]) - later
+        later |= found
+        todo += found
+    earlier = (
+        build for build in work.plan.builds if build.software not in later and build.software not in there
+    )
+    return sorted({name for build in earlier for name in build.details["packages"]})
