@@ -163,6 +163,11 @@ def test_bad_input_is_named(shop):
         ([shop.root / "empty"], {}, "holds no .spec"),
         ([srpm], {}, "is damaged"),
         ([write_spec(shop.root, "bad", "Nonsense: 1")], {}, "bad.spec: line 6: Unknown tag: Nonsense"),
+        (
+            [write_spec(shop.root, "crash", "%(kill -SEGV $PPID)"), spec],
+            {},
+            "^[^\n]*crash.spec: rpm crashed[^\n]*$",
+        ),
         ([spec, write_spec(shop.root, "foo", version="2")], {}, "foo has more than one recipe"),
         ([spec], {"rpm_with": ("cdua",)}, "no spec has such a switch"),
         ([spec], {"rpm_with": ("a b",)}, "is not a switch"),

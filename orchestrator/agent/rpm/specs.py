@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import tempfile
-from typing import Any, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 from .. import Refusal, files, programs
 
@@ -21,6 +21,8 @@ echo {_NO_BINDINGS} >&2; exit 97
 """
 # Fedora's specs use these everywhere, and their values have no bearing on the order.
 _STAND_INS = {"autorelease": "1", "autochangelog": "%{nil}"}
+# Nor do these, which start a shell each time that a spec says %make_build or %cmake_build.
+_COSTLY = {"_smp_build_ncpus": "1", "_make_output_sync": "-O"}
 _PATH = re.compile(r'(?:^|\s)"?(/[^\s"*?\[{%]+)"?(?=\s|$)')
 
 
@@ -82,50 +84,62 @@ def _describe(rpm: Any, path: str) -> Dict[str, Any]:
     }
 
 
-def _parse(rpm: Any, spec: Dict[str, Any], folder: str, number: int, answers: int) -> None:
-    """In a process of its own, so that no spec sees another's macros or Lua state."""
+def _parse(rpm: Any, spec: Dict[str, Any], macros: Dict[str, Optional[str]], folder: str) -> Dict[str, Any]:
     signal.alarm(PARSE_SECONDS)
-    for name, text in spec["files"].items():
-        files.write(os.path.join(folder, name), 0, text.encode("latin-1"))
+    rpm.reloadConfig()  # so that no spec sees another's macros or Lua state
+    _define(rpm, {**macros, **spec["macros"], "_sourcedir": folder, "_specdir": folder})
     os.chdir(folder)
-    said = os.open(".said", os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600)
-    os.dup2(said, 1)
-    os.dup2(said, 2)
-    _define(rpm, dict(spec["macros"], _sourcedir=folder, _specdir=folder))
+    for name, text in spec["files"].items():
+        with open(name, "wb") as file:
+            file.write(text.encode("latin-1"))
+    start = os.lseek(2, 0, os.SEEK_END)
     try:
-        answer = _describe(rpm, spec["name"])
+        return _describe(rpm, spec["name"])
     except ValueError as error:
-        text = os.pread(said, 1 << 16, 0).decode(errors="replace").replace(folder + "/", "")
-        answer = {"error": " ".join(re.findall(r"^error: (.*)", text, re.MULTILINE)[:3]) or str(error)}
-    for name in spec["files"]:
-        files.remove(os.path.join(folder, name))
-    os.write(answers, json.dumps([number, answer], ensure_ascii=False).encode(errors="replace") + b"\n")
+        said = os.pread(2, 1 << 16, start).decode(errors="replace").replace(folder + "/", "")
+        return {"error": " ".join(re.findall(r"^error: (.*)", said, re.MULTILINE)[:3]) or str(error)}
+    finally:
+        for name in spec["files"]:
+            os.unlink(name)
+
+
+def _in_children(parse: Callable[[int, str], Any], shares: List[List[int]]) -> Dict[int, Any]:
+    """A process for each share of the numbers. One that dies leaves the rest of its share unanswered."""
+    with tempfile.TemporaryDirectory(prefix="orchestrator-specs-") as root:
+        folders = [tempfile.mkdtemp(dir=root) for _ in shares]
+        for share, folder in zip(shares, folders):
+            if not os.fork():
+                try:
+                    os.dup2(os.open(folder + ".said", os.O_RDWR | os.O_CREAT, 0o600), 2)
+                    os.dup2(2, 1)
+                    with open(folder + ".json", "w", 1, encoding="utf-8", errors="replace") as answers:
+                        for number in share:
+                            answers.write(
+                                json.dumps([number, parse(number, folder)], ensure_ascii=False) + "\n"
+                            )
+                finally:
+                    os._exit(0)
+        for _ in shares:
+            os.wait()
+        lines = (line for folder in folders for line in files.read(folder + ".json", 0, -1).splitlines())
+        return dict(map(json.loads, lines))
 
 
 def _read_all(question: Dict[str, Any]) -> Dict[str, Any]:
     rpm = importlib.import_module("rpm")
     unknown = {name: value for name, value in _STAND_INS.items() if not rpm.expandMacro(f"%{{?{name}:1}}")}
-    _define(rpm, {**unknown, **question["macros"]})
-    specs = question["specs"]
-    with tempfile.TemporaryDirectory(prefix="orchestrator-specs-") as root:
-        path = os.path.join(root, "answers")
-        answers = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        idle = [os.path.join(root, str(slot)) for slot in range(min(MAX_PARSERS, os.cpu_count() or 1) + 1)]
-        busy: Dict[int, str] = {}
-        for number, spec in enumerate(specs):
-            folder = idle.pop() if idle else busy.pop(os.wait()[0])
-            child = os.fork()
-            if not child:
-                try:
-                    _parse(rpm, spec, folder, number, answers)
-                finally:
-                    os._exit(0)
-            busy[child] = folder
-        for child in busy:
-            os.waitpid(child, 0)
-        found = dict(json.loads(line) for line in files.read(path, 0, -1).splitlines())
-    silent = {"error": f"rpm crashed on it, or took over {PARSE_SECONDS} seconds"}
-    return {"arch": os.uname().machine, "specs": [found.get(number, silent) for number in range(len(specs))]}
+    specs, macros = question["specs"], {**unknown, **_COSTLY, **question["macros"]}
+
+    def parse(number: int, folder: str) -> Dict[str, Any]:
+        return _parse(rpm, specs[number], macros, folder)
+
+    numbers = list(range(len(specs)))
+    parsers = min(MAX_PARSERS, len(os.sched_getaffinity(0)), len(specs))
+    found = _in_children(parse, [numbers[first::parsers] for first in range(parsers)])
+    for number in set(numbers) - set(found):
+        found[number] = {"error": f"rpm crashed on it, or took over {PARSE_SECONDS} seconds"}
+        found.update(_in_children(parse, [[number]]))
+    return {"arch": os.uname().machine, "specs": [found[number] for number in numbers]}
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def file_hash(path: Path, algorithm: str = "sha256") -> str:
 def _remembered_hash(path: Path, cache: Path) -> str:
     """Tarballs run to gigabytes, and every plan needs their hashes."""
     if path.stat().st_size < _REMEMBER_ABOVE:
-        return file_hash(path)
+        return hashlib.sha256(path.read_bytes()).hexdigest()
     note = cache / "hashes" / identity(path)
     with contextlib.suppress(OSError):
         return str(note.readlink())

@@ -81,6 +81,9 @@ class Resolver:
         self._provided: Provided[_Provider] = Provided()
         self._requires: dict[_Provider, tuple[str, ...]] = {}
         self._reach = cache(lambda text: self._resolve(parse(text)))
+        self._met = cache(
+            lambda text: can_be_met(parse(text), lambda each: bool(self._provided.providers(each)))
+        )
         self._settled = cache(self._needed_by_its_build)
         for source in self._sources.values():
             self._index(source)
@@ -141,9 +144,11 @@ class Resolver:
         todo += [(text, True, nothing) for text in reversed(build_requires)]
         while todo:
             text, required, settled = todo.pop()
-            if required and not can_be_met(parse(text), exists):
+            reached = self._reach(text)
+            own = any(provider.source == source.name for provider in reached)
+            if required and not (can_be_met(parse(text), exists) if own else self._met(text)):
                 needs.unmet.append(text)
-            for provider, sure in self._reach(text).items():
+            for provider, sure in reached.items():
                 certain = required and sure
                 if provider in settled or seen.get(provider) in (True, certain):
                     continue

@@ -50,12 +50,17 @@ def _frozen(word: str, earlier: Earlier) -> Iterator[Recipe]:
             yield Recipe(build.recipe, word, spec)
 
 
+def _inode(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
 def _below(folder: Path, skip: set[Path]) -> Iterator[Path]:
-    visited = {os.path.realpath(path) for path in (folder, *skip)}
+    visited = {_inode(path) for path in (folder, *skip) if os.path.exists(path)}
     for parent, folders, names in os.walk(folder, followlinks=True):
-        real = {os.path.realpath(f"{parent}/{name}"): name for name in folders if not name.startswith(".")}
-        folders[:] = sorted(name for path, name in real.items() if path not in visited)
-        visited.update(real)
+        inodes = {_inode(f"{parent}/{name}"): name for name in folders if not name.startswith(".")}
+        folders[:] = sorted(name for inode, name in inodes.items() if inode not in visited)
+        visited.update(inodes)
         for name in sorted(names):
             if name.endswith((".spec", ".src.rpm")) and not name.startswith("."):
                 yield Path(parent, name)

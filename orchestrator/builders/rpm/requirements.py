@@ -62,6 +62,7 @@ def _key(version: str) -> tuple[object, ...]:
     return (*keys, (_END, ""))
 
 
+@cache
 def _split(text: str) -> tuple[tuple[object, ...], str]:
     match = _VERSION.fullmatch(text)
     assert match
