@@ -87,8 +87,9 @@ def queue_grant(build: BuildState, capacity: Capacity) -> Grant:
         if profile.memory(cores) <= (promised_memory(build) or capacity.usable_memory):
             break
         cores -= 1
-    # A queue kills what passes its request, so a guess gets a floor.
-    rule, guess = build.demand.rule, _rounded(max(GIB, expected_memory(build, cores)), GIB)
+    # A queue kills what passes its request, so a guess gets at least its cores' share of a node.
+    share = cores * min(4 * GIB, capacity.usable_memory // capacity.cores)
+    rule, guess = build.demand.rule, max(share, _rounded(max(GIB, expected_memory(build, cores)), GIB))
     memory = promised_memory(build) or min(guess, rule.max_memory or guess, capacity.usable_memory)
     sizes = {"cores": build.demand.fixed, "memory": memory == rule.memory}
     return replace(

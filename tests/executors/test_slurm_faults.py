@@ -19,14 +19,6 @@ PartitionName=other Nodes=n2,g1"""
 FORGET = '"$real" "$@" | grep -v "|zlib.*"; exit 0'  # as squeue does, minutes after a job's end
 
 
-def fail_node(bench, job):
-    node = bench.cluster.jobs("%N")[job]
-    bench.cluster.crash_node(node)
-    bench.cluster.run("scontrol", "update", f"NodeName={node}", "State=NoResp")
-    bench.cluster.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-    return node
-
-
 def test_a_pending_job_shows_why_and_goes_when_canceled(slurm):
     blocker = slurm.cluster.block()
     work = slurm.start()
@@ -131,7 +123,8 @@ def test_a_requeued_job_that_starts_again_does_not_build_again(slurm):
 def test_a_failed_node_holds_its_build_until_it_is_back(slurm, mocker):
     mocker.patch.object(following, "STALE_SECONDS", 0)
     work, job = slurm.running()
-    node = fail_node(slurm, job)
+    node = slurm.cluster.jobs("%N")[job]
+    slurm.cluster.fail_node(node)
     seen = slurm.until(work, lambda seen: seen.held)
     assert seen.state == "running" and f"node {node} does not respond" in seen.note
     assert not (slurm.root / "recovered").exists()
@@ -145,7 +138,7 @@ def test_a_failed_node_holds_its_build_until_it_is_back(slurm, mocker):
 def test_a_build_on_a_failed_node_ends_at_once_if_isolated_or_canceled(slurm, mocker, isolated):
     mocker.patch.object(following, "STALE_SECONDS", 0.5)
     work, job = slurm.running(isolated=isolated)
-    fail_node(slurm, job)
+    slurm.cluster.fail_node(slurm.cluster.jobs("%N")[job])
     if not isolated:
         slurm.until(work, lambda seen: seen.held)
         slurm.executor.cancel(work)

@@ -22,6 +22,7 @@ PIECES = [*"|:-,;()+*=\n\r \t\0²٣", "job|", "nodes|", "gpu:", "9" * 5000, "7",
 READERS = [
     *(output.seconds, output.time_option, output.job_id, output.jobs, output.accounted, output.gpus),
     *(output.node_kinds, output.node_states, output.limits, output.last_words, output.complaint),
+    output.minds_memory,
 ]
 
 

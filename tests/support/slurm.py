@@ -176,6 +176,12 @@ class Cluster:
             os.kill(self._node_inits.pop(node), signal.SIGKILL)
         self._daemons.pop(node).wait()
 
+    def fail_node(self, node):
+        """It crashes, and Slurm gives it up at once rather than after five minutes."""
+        self.crash_node(node)
+        self.run("scontrol", "update", f"NodeName={node}", "State=NoResp")
+        self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+
     def run(self, name, *words):
         done = subprocess.run([program(name), *words], env=self._env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

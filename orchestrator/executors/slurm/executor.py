@@ -53,9 +53,7 @@ class SlurmExecutor:
 
     @cached_property
     def _partitions(self) -> Partitions:
-        nodes = self._client.read("sinfo", "--all", "--exact", "-ho", output.NODE_FORMAT)
-        limits = self._client.read("scontrol", "--all", "--oneliner", "show", "partition")
-        return Partitions(output.node_kinds(nodes), output.limits(limits), self._options)
+        return Partitions(self._client, self._options)
 
     @cached_property
     def _compute(self) -> ComputeNodes:

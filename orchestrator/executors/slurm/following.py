@@ -20,7 +20,7 @@ from .client import Client
 from .queue import LONGEST_PAUSE, Queue, pause_after
 
 USUAL_PAUSE = 5  # the least between two listings, unless an ending waits for one
-QUIET_SECONDS = 15  # three beats missed: time to ask Slurm
+QUIET_SECONDS = 11  # two beats missed: time to ask Slurm
 STALE_SECONDS = 90  # NFS may hide a beat for a minute
 HANDOVER_SECONDS = 15
 # How long an ending waits for Slurm's word on it. A plain failure is most likely just that.
@@ -203,17 +203,19 @@ class Follower:
         elif responds:
             self._note = f"Slurm has lost job {job}; making sure that it has stopped on {node}"
         else:
-            self._note, self._held = f"node {node} does not respond, and may still be building it", True
+            self._note, self._held = f"held: node {node} does not respond, and may still be building", True
 
     def _verdict(self, ending: Ending, news: bool) -> Ending | None:
         """The ending with its real reason, or None while Slurm may yet tell more."""
         job = self.claim.get("job", "")
+        record = self._queue.jobs.get(job)
+        if ending.success and record and record.state == "PENDING" and news:
+            self.end_jobs({job})  # requeued while it waited for another attempt
         if self.canceled and not ending.success:
             ending = replace(ending, reason="canceled", message="canceled by the user")
         if ending.success or ending.reason not in VERDICT_SECONDS or not (job or self.canceled):
             return ending
         overdue = time.monotonic() - self._since > VERDICT_SECONDS[ending.reason]
-        record = self._queue.jobs.get(job)
         if ending.reason == "canceled":
             left = [other for other in (record, *self._queue.named(self.name)) if other and not other.final]
             self.end_jobs({other.id for other in left})
@@ -224,8 +226,8 @@ class Follower:
         if not (overdue or found.final or self._gone(record) or found.state == "REQUEUED"):
             self._note = f"waiting for Slurm to say how job {job} ended"
             return None
-        if record and not record.final and self._gone(record):
-            self.end_jobs({job})  # requeued: it would only find the claim taken
+        if record and not record.final:
+            self.end_jobs({job})  # if it is being requeued, it would only find the claim taken
         inherited = self.claim.get("inherited", False)
         if not inherited and (found.state == "TIMEOUT" or not ending.elapsed):
             ending = replace(ending, elapsed=max(ending.elapsed, found.elapsed))

@@ -142,6 +142,14 @@ def limits(text: str) -> dict[str, Limits]:
     }
 
 
+def minds_memory(configuration: str) -> bool:
+    """From `scontrol show config`: whether Slurm either shares out memory or holds jobs to it."""
+    signs = (
+        r"^(?:SelectTypeParameters\s*=.*MEMORY|TaskPlugin\s*=.*cgroup|JobAcctGatherParams\s*=.*OverMemory)"
+    )
+    return "SelectTypeParameters" not in configuration or bool(re.search(signs, configuration, re.I | re.M))
+
+
 def last_words(text: str) -> str:
     """The state that slurmstepd's lines in a job's output stand for. They outlive the job's record."""
     return next((state for state, pattern in _LAST_WORDS.items() if re.search(pattern, text)), "")

@@ -1,7 +1,7 @@
 """What a grant asks of sbatch, within what the partitions allow."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from orchestrator.model.errors import InputError
@@ -9,6 +9,7 @@ from orchestrator.model.resources import Capacity, Gpu, Grant, HostFacts
 from orchestrator.model.units import GIB, MIB, counted, duration_text, size_text, some
 
 from . import output
+from .client import Client
 
 # Options that would break the one job, one node, one supervisor that everything else relies on.
 _OURS = (
@@ -57,14 +58,10 @@ def seconds_for(timeout: float) -> float:
 
 
 class Partitions:
-    def __init__(
-        self,
-        kinds: Sequence[output.NodeKind],
-        limits: Mapping[str, output.Limits],
-        options: Mapping[str, str],
-    ) -> None:
-        self._kinds = kinds
-        self._limits = limits
+    def __init__(self, client: Client, options: Mapping[str, str]) -> None:
+        self._kinds = output.node_kinds(client.read("sinfo", "--all", "--exact", "-ho", output.NODE_FORMAT))
+        self._limits = output.limits(client.read("scontrol", "--all", "--oneliner", "show", "partition"))
+        self._minds_memory = output.minds_memory(client.run("scontrol", "show", "config").out)
         self._options = options
 
     def chosen(self, options: Mapping[str, str]) -> list[output.NodeKind]:
@@ -116,7 +113,8 @@ class Partitions:
                 cores = min(cores, self._cores(best))
             if "memory" in grant.guessed:
                 memory = min(memory, self._usable_memory(best))
-        if all(kind.memory < _UNDECLARED for kind in kinds or self._kinds):
+        pointless = "memory" in grant.guessed and not self._minds_memory
+        if pointless or all(kind.memory < _UNDECLARED for kind in kinds or self._kinds):
             memory = 0
         if 0 < (given := output.time_option(options.get("time", ""))) < math.inf:
             limit = given
