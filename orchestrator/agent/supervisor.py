@@ -178,6 +178,7 @@ def _supervise(directory: str) -> bool:
         return False
     me = dict(processes.identity(), token=job["token"], run=job["run"], log=job["log"])
     me["job"] = os.environ.get("SLURM_JOB_ID", "") if job["batch"] else ""
+    me["job_name"] = os.environ.get("SLURM_JOB_NAME", "")
     me["node"] = os.environ.get("SLURMD_NODENAME", me["host"]) if job["batch"] else me["host"]
     me["inherited"] = directory != sys.argv[1]  # the batch job has run other attempts before
     files.save(

@@ -153,7 +153,8 @@ class Judge:
     def _memory(self) -> Judgement:
         given = self._attempt.grant
         hosts = [self._capacities[name] for name in self._target.hosts if name in self._capacities]
-        largest = max((host.memory if host.queue else host.usable_memory for host in hosts), default=0)
+        elsewhere = "partition" in given.slurm  # usable memory is that of the host's own partition
+        largest = max((h.memory if h.queue and elsewhere else h.usable_memory for h in hosts), default=0)
         ceiling = min(largest, self._build.demand.rule.max_memory or largest)
         if self._capacity.queue:
             more = min(ceiling, 2 * given.memory)

@@ -68,8 +68,9 @@ def test_a_kill_by_the_jobs_cgroup_shows_only_in_its_state(slurm):
 def test_accounting_tells_of_a_purged_job(slurm):
     work = slurm.start("exit 2")
     slurm.wait_until_idle()
+    ((job, name),) = slurm.cluster.jobs("%j", states="all").items()
     slurm.cluster.intercept("squeue", FORGET)
-    slurm.cluster.intercept("sacct", 'echo "${2#--jobs=}|OUT_OF_MEMORY|n1|00:00:01|zlib"; exit')
+    slurm.cluster.intercept("sacct", f"echo '{job}|OUT_OF_MEMORY|n1|00:00:01|{name}'; exit")
     assert slurm.ending(work).reason == "out-of-memory"
 
 
@@ -151,6 +152,16 @@ def test_a_build_that_slurm_has_forgotten_goes_on(slurm):
     assert "making sure" in slurm.until(work, lambda seen: seen.note).note
     slurm.open_gate()
     assert slurm.ending(work).success and not (slurm.root / "recovered").exists()
+
+
+def test_another_job_with_our_jobs_id_is_left_alone(slurm):
+    # Slurm counts again from its last saved state after a crash.
+    work = slurm.start(slurm={"begin": "now+1hour"})
+    (job,) = slurm.cluster.jobs()
+    slurm.cluster.run("scontrol", "update", f"JobId={job}", "JobName=thesis")
+    assert slurm.ending(work).reason == "lost"
+    slurm.executor.cancel(work)
+    assert slurm.cluster.jobs() == {job: "PENDING"}
 
 
 def test_a_suspended_job_is_waited_for(slurm):

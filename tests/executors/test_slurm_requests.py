@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from orchestrator.executors.slurm import compute
 from orchestrator.model.errors import HostError, InputError
 from orchestrator.model.units import GIB, MIB
-from tests.support.slurm import LIMITS_MEMORY
 
 GUESSED = ("cores", "memory")
 
@@ -30,7 +29,7 @@ def test_a_job_gets_what_its_grant_says(make_bench):
 
 
 def test_only_guesses_are_lowered_to_fit_a_partition(make_bench):
-    bench = make_bench(LIMITS_MEMORY, slurm={"partition": "short"})
+    bench = make_bench(slurm={"partition": "short"})
     assert bench.executor.capacity().usable_memory == 1000 * MIB
     guess = {"cores": 2, "memory": 3 * GIB, "time_limit": 86400, "guessed": GUESSED}
     assert asked(bench, **guess).items() >= {"cpus-per-task": "1", "mem": "1000M", "time": "30"}.items()
@@ -98,6 +97,14 @@ def test_a_guessed_time_shrinks_to_a_limit_that_no_partition_shows(slurm):
     _, job = slurm.running(time_limit=4 * 3600)
     assert slurm.cluster.jobs("%l")[job] == "2:00:00"
     assert "QOSMaxWall" in slurm.executor.check({"a": slurm.grant(timeout=3 * 3600)})["a"]
+
+
+def test_a_guessed_time_shrinks_while_such_a_limit_keeps_its_job_pending(slurm):
+    over = r"/|PENDING||0:00|[34]:00:00|/s/[^|]*$/QOSMaxWallDurationPerJobLimit/"
+    slurm.cluster.intercept("squeue", f'"$real" "$@" | sed "{over}"; exit')
+    work = slurm.start(time_limit=4 * 3600, slurm={"begin": "now+1hour"})
+    job = slurm.until(work, lambda seen: seen.note == "pending: BeginTime").job
+    assert slurm.cluster.jobs("%l")[job] == "2:00:00"
 
 
 def test_no_memory_is_guessed_where_slurm_ignores_it(slurm):

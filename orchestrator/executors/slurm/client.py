@@ -84,17 +84,14 @@ class Client:
     def jobs(self) -> dict[str, output.JobRecord]:
         return output.jobs(self.read("squeue", "--me", "--all", "--states=all", "-ho", output.JOB_FORMAT))
 
-    def accounted(self, job: str) -> output.JobRecord | None:
+    def accounted(self, job: str, name: str) -> output.JobRecord | None:
         """Nothing where there is no accounting, or it lags."""
         reply = self.run("sacct", "-XnP", f"--jobs={job}", f"--format={output.ACCOUNTING_FORMAT}")
-        return output.accounted(reply.out).get(job)
+        record = output.accounted(reply.out).get(job)
+        return record if record and record.name == name else None
 
     def node_responds(self, node: str) -> bool | None:
         """None when Slurm does not say."""
         reply = self.run("sinfo", "--all", f"--nodes={node}", "-ho", output.NODE_STATE_FORMAT)
         states = [state for state in output.node_states(reply.out) if state != "n/a"]
         return not any("*" in state for state in states) if states else None
-
-    def cancel(self, *selection: str) -> bool:
-        """Whether Slurm heard it. A job that is over already is no error."""
-        return self.run("scancel", "--quiet", *selection).status == 0

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import re
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,12 +23,10 @@ from .client import Client, Reply
 from .compute import ComputeNodes
 from .following import Follower, output_path
 from .queue import Queue
-from .requests import Partitions, Request, refusal
+from .requests import Partitions, Request, refusal, shorter
 
 _DISMISSED = "-"
 _FIXED_OPTIONS = ("--no-requeue", "--export=ALL", "--open-mode=append")
-_OVER_WALL_LIMIT = re.compile(r"MaxWall|time limit is invalid", re.IGNORECASE)
-_SHORTER_MINUTES = (2880, 1440, 720, 480, 360, 240, 120, 60, 30, 15)
 
 
 class _Allocation(NamedTuple):
@@ -97,11 +94,8 @@ class SlurmExecutor:
             return request, Reply(1, "", objection), objection
         asked = self._accepted.get(request, request)
         while (reply := send(asked.words())).refused:
-            # A QOS or an account can have a limit that no partition shows.
-            floor = math.ceil((grant.timeout or 0) / 60)
-            shorter = [minutes for minutes in (*_SHORTER_MINUTES, floor) if 0 < minutes < asked.minutes]
-            if _OVER_WALL_LIMIT.search(reply.err) and max(shorter, default=-1) >= floor:
-                asked = asked._replace(minutes=max(shorter))
+            if minutes := shorter(asked, grant, reply.err):
+                asked = asked._replace(minutes=minutes)
             elif asked.avoid:
                 asked = asked._replace(avoid=())
             else:
@@ -203,6 +197,8 @@ class SlurmExecutor:
         if followers and (self._due(followers) <= time.monotonic() or self._queue.listed == -math.inf):
             self._queue.refresh()
             self._update_allocations()
+            for follower in followers:
+                self._unblock(follower)
         for follower in followers:
             if follower.launched and follower.jobless:
                 self._submit_again(follower)
@@ -225,6 +221,18 @@ class SlurmExecutor:
             elif job:
                 self._allocations[number] = allocation._replace(ends=self._queue.listed + job.left)
 
+    def _unblock(self, follower: Follower) -> None:
+        """Unless the site denies it outright, a job over the time limit of its QOS would wait for ever."""
+        grant = follower.work.attempt.grant
+        for job in self._queue.named(follower.name):
+            if job.state != "PENDING" or "MaxWall" not in job.reason or self._queue.trouble:
+                continue
+            request = self._partitions.request(grant)
+            if minutes := shorter(request._replace(minutes=int(min(job.left / 60, 1e9))), grant, job.reason):
+                self._client.run("scontrol", "update", f"JobId={job.id}", f"TimeLimit={minutes}")
+                self._accepted[request] = request._replace(minutes=minutes)
+                follower.changed()
+
     def interrupt(self) -> None:
         self._directories.interrupt()
 
@@ -239,13 +247,14 @@ class SlurmExecutor:
         follower.release()
         # The job of an attempt that has ended may be running another by now.
         if follower.seen["state"] == "running":
-            follower.end_jobs({follower.claim["job"]})
+            follower.end_claimant()
 
     def finish(self, work: Work) -> None:
         follower = self._follower(work)
         if follower in self._finished():
-            pending = (other for other in self._followers.values() if other.unclaimed)
-            any(self._inherit(follower, other) for other in pending if not other.in_handover)
+            for other in self._followers.values():
+                if other.unclaimed and not other.in_handover and self._inherit(follower, other):
+                    break
         if not follower.ending or follower.ending.success:
             self._hand_over(work, _DISMISSED)
         del self._followers[work.attempt.token]

@@ -57,7 +57,7 @@ class Follower:
         self._judged = -math.inf  # the listing that the notes below come from
         self._note = ""
         self._held = False
-        self._released: set[str] = set()
+        self._ended: set[str] = set()
 
     @property
     def claim(self) -> dict[str, Any]:
@@ -131,20 +131,23 @@ class Follower:
     def _why(self) -> str:
         return self._queue.trouble or self._note
 
-    def _own_jobs(self) -> set[str]:
-        """Those submitted for this attempt that may not be over."""
-        listed = {job.id for job in self._queue.named(self.name) if not job.final}
-        return listed | ({self.job} if self.job and self.job not in self._queue.jobs else set())
-
     def release(self) -> None:
         """Once the claim is taken, the attempt's other jobs have nothing to do."""
         if self.seen["state"] in ("running", "ended"):
-            self.end_jobs(self._own_jobs() - {self.claim.get("job", "")})
+            listed = {job.id for job in self._queue.named(self.name) if not job.final}
+            unlisted = set() if self._queue.find(self.job, self.name) else {self.job}
+            for job in (listed | unlisted) - {self.claim.get("job"), ""}:
+                self._end(job, self.name)
 
-    def end_jobs(self, jobs: set[str]) -> None:
-        jobs = jobs - self._released
-        if jobs and not self._queue.trouble and self._client.cancel(*sorted(jobs)):
-            self._released |= jobs
+    def end_claimant(self) -> None:
+        self._end(self.claim["job"], self.claim["job_name"])
+
+    def _end(self, job: str, name: str) -> None:
+        if job not in self._ended and self._queue.cancel(job, name):
+            self._ended.add(job)
+
+    def _claimant(self) -> output.JobRecord | None:
+        return self._queue.find(self.claim.get("job", ""), self.claim.get("job_name", ""))
 
     def _waiting(self, informed: bool, news: bool) -> Observation:
         if self.in_handover:
@@ -154,9 +157,9 @@ class Follower:
         if not self.job:
             state: Literal["staged", "queued"] = "staged" if self.jobless else "queued"
             return Observation(state, note=self._queue.trouble or self._obstacle)
-        record = self._queue.jobs.get(self.job)
+        record = self._queue.find(self.job, self.name)
         if news and (not record or record.final):
-            record, said = self._autopsy(self.job)
+            record, said = self._autopsy(self.job, self.name)
             ending = endings.unstarted(self.job, record.state, record.node, output.complaint(said))
             self.withdraw(ending)
         elif news and record:
@@ -169,9 +172,9 @@ class Follower:
         record = msgspec.to_builtins(ending)
         self._host.call("attempts.withdraw", directory=self.work.host_directory, ending=record)
 
-    def _autopsy(self, job: str) -> tuple[output.JobRecord, str]:
+    def _autopsy(self, job: str, name: str) -> tuple[output.JobRecord, str]:
         """The best that is known of a job's fate, and its output, which is kept with the results."""
-        record = self._queue.jobs.get(job) or self._client.accounted(job) or output.JobRecord(job, "")
+        record = self._queue.find(job, name) or self._client.accounted(job, name) or output.JobRecord(job, "")
         path = output_path(self.work.host_folder, job)
         said = self._host.call("files.read", path=path, offset=0, size=_OUTPUT_SIZE)
         if said:
@@ -188,7 +191,7 @@ class Follower:
     def _look_for_life(self) -> None:
         """Its beat has stopped. A silent node may still be writing, so that alone proves nothing."""
         job, node = self.claim["job"], self.claim["node"]
-        record = self._queue.jobs.get(job)
+        record = self._claimant()
         if record and not self._gone(record):
             self._note = "" if record.state == "RUNNING" else f"its job is {record.state.lower()}"
             if record.state != "COMPLETING" or not self.canceled:
@@ -208,9 +211,9 @@ class Follower:
     def _verdict(self, ending: Ending, news: bool) -> Ending | None:
         """The ending with its real reason, or None while Slurm may yet tell more."""
         job = self.claim.get("job", "")
-        record = self._queue.jobs.get(job)
+        record = self._claimant()
         if ending.success and record and record.state == "PENDING" and news:
-            self.end_jobs({job})  # requeued while it waited for another attempt
+            self.end_claimant()  # requeued while it waited for another attempt
         if self.canceled and not ending.success:
             ending = replace(ending, reason="canceled", message="canceled by the user")
         if ending.success or ending.reason not in VERDICT_SECONDS or not (job or self.canceled):
@@ -218,16 +221,17 @@ class Follower:
         overdue = time.monotonic() - self._since > VERDICT_SECONDS[ending.reason]
         if ending.reason == "canceled":
             left = [other for other in (record, *self._queue.named(self.name)) if other and not other.final]
-            self.end_jobs({other.id for other in left})
+            for other in left:
+                self._end(other.id, other.name)
             return ending if overdue or (news and not left) else None
         if not (news or overdue):
             return None
-        found, _ = self._autopsy(job)
+        found, _ = self._autopsy(job, self.claim["job_name"])
         if not (overdue or found.final or self._gone(record) or found.state == "REQUEUED"):
             self._note = f"waiting for Slurm to say how job {job} ended"
             return None
         if record and not record.final:
-            self.end_jobs({job})  # if it is being requeued, it would only find the claim taken
+            self.end_claimant()  # if it is being requeued, it would only find the claim taken
         inherited = self.claim.get("inherited", False)
         if not inherited and (found.state == "TIMEOUT" or not ending.elapsed):
             ending = replace(ending, elapsed=max(ending.elapsed, found.elapsed))

@@ -98,7 +98,9 @@ def jobs(text: str) -> dict[str, JobRecord]:
 def accounted(text: str) -> dict[str, JobRecord]:
     """From sacct, where a state can read `CANCELLED by 1000`."""
     return {
-        number: JobRecord(number, state.partition(" ")[0], node, seconds(elapsed), name=name)
+        number: JobRecord(
+            number, state.partition(" ")[0], node.removeprefix("None assigned"), seconds(elapsed), name=name
+        )
         for number, state, node, elapsed, name in _rows(text, _NUMBER, 5)
     }
 

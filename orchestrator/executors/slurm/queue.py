@@ -48,6 +48,20 @@ class Queue:
         if self.listed == -math.inf:
             self.refresh()
 
+    def find(self, job: str, name: str) -> JobRecord | None:
+        """A controller that has crashed can give a job's id to another."""
+        record = self.jobs.get(job)
+        return record if record and record.name == name else None
+
+    def cancel(self, job: str, name: str) -> bool:
+        """Whether Slurm heard it. scancel loads every job to match a name, so only a stranger is matched."""
+        if self.trouble:
+            return False
+        reply = self._client.run(
+            "scancel", "--quiet", *([] if self.find(job, name) else [f"--name={name}"]), job
+        )
+        return reply.status == 0 or reply.refused
+
     def named(self, name: str) -> list[JobRecord]:
         """Those that are not over come first."""
         return sorted(self._names.get(name, ()), key=lambda job: job.final)

@@ -1,6 +1,7 @@
 """What a grant asks of sbatch, within what the partitions allow."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _OURS = (
 )
 _MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 _GPU_OPTIONS = ("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
+_USUAL_LIMITS = (2880, 1440, 720, 480, 360, 240, 180, 120, 60, 30, 15)
 _UNDECLARED = 256 * MIB  # a node whose RealMemory was never set has 1 MiB, and refuses any request
 
 
@@ -55,6 +57,14 @@ class Request(NamedTuple):
 def seconds_for(timeout: float) -> float:
     """The supervisor must reach the user's timeout first: it knows how to stop a build and tidy up."""
     return timeout + max(600, timeout / 20)
+
+
+def shorter(request: Request, grant: Grant, refusal: str) -> int:
+    """The next time limit to try, or 0. A QOS or an account can have a limit that no partition shows."""
+    floor = math.ceil((grant.timeout or 0) / 60)
+    steps = [step for step in (*_USUAL_LIMITS, floor) if floor <= step < request.minutes]
+    too_long = re.search("MaxWall|time limit is invalid", refusal)
+    return max(steps, default=0) if too_long and "time" not in dict(request.options) else 0
 
 
 class Partitions:
@@ -113,7 +123,8 @@ class Partitions:
                 cores = min(cores, self._cores(best))
             if "memory" in grant.guessed:
                 memory = min(memory, self._usable_memory(best))
-        pointless = "memory" in grant.guessed and not self._minds_memory
+        minded = self._minds_memory or any(self._limit(kind).memory < math.inf for kind in kinds)
+        pointless = "memory" in grant.guessed and not minded
         if pointless or all(kind.memory < _UNDECLARED for kind in kinds or self._kinds):
             memory = 0
         if 0 < (given := output.time_option(options.get("time", ""))) < math.inf:
