@@ -75,7 +75,9 @@ def test_generated_requirements_wait_for_the_set_rather_than_take_an_older_packa
     site.spec("second")
     plan = site.plan()
     ending, log = site.attempt(plan, "app")
-    assert (ending.success, ending.lacks) == (False, ("python3dist(a[x]) >= 1",)), log
+    assert (ending.success, ending.lacks[0]) == (False, "python3dist(a[x]) >= 1"), log
+    logs = list(site.root.glob("attempts/*/builder-live.log"))
+    assert diagnose_files(logs, load_rules(()), failed=True).category == "missing-dependency"
     site.publish("first", "second")
     ending, log = site.attempt(plan, "app")
     assert ending.success, log
@@ -137,6 +139,7 @@ def test_a_source_comes_through_the_host_when_this_machine_cannot_get_it(shop, s
     ("log", "lacks"),
     [
         ("No matching package to install: 'pkgconfig(a) >= 1'\r\n", ("pkgconfig(a) >= 1",)),
+        ("  - package python3-a-1.0-1.fc42.noarch is filtered out by exclude filtering\n", ("python3-a",)),
         ("DEBUG util.py:461:  No match for argument: (a or b)\n", ("(a or b)",)),
         ("  - nothing provides liba.so.1()(64bit) needed by b-1-1.x86_64\n", ("liba.so.1()(64bit)",)),
         ("Executing(%check): sh\nNo match for argument: a\nerror: Bad exit status from x (%check)\n", ()),
@@ -145,3 +148,8 @@ def test_a_source_comes_through_the_host_when_this_machine_cannot_get_it(shop, s
 def test_only_dnfs_words_say_what_is_lacking(tmp_path, log, lacks):
     (tmp_path / "root.log").write_text(log)
     assert jobs.lacks([tmp_path / "root.log"]) == lacks
+
+
+def test_a_refused_sandbox_is_explained(tmp_path):
+    (tmp_path / "log").write_text("bwrap: Can't mount proc on /proc: Operation not permitted\n")
+    assert "user namespaces" in diagnose_files([tmp_path / "log"], load_rules(()), failed=True).advice

@@ -36,22 +36,16 @@ def states(builds):
 def install_and_run(lab, base_repo, package):
     root = lab.root / "installed"
     root.mkdir()
-    as_root = [
-        "bwrap",
-        "--unshare-user",
-        "--uid",
-        "0",
-        "--gid",
-        "0",
-        "--cap-add",
-        "ALL",
-        "--dev-bind",
-        "/",
-        "/",
+    dnf = [
+        "dnf",
+        "-y",
+        "--noplugins",
+        f"--installroot={root}",
+        "--releasever=1",
+        "--setopt=reposdir=/dev/null",
     ]
-    dnf = ["dnf", "-y", f"--installroot={root}", "--releasever=1", "--setopt=reposdir=/dev/null"]
     dnf += [f"--config={lab.root}/repo/lab.repo", f"--repofrompath=base,{base_repo.as_uri()}"]
-    subprocess.run([*as_root, *dnf, "install", package], check=True, env=lab.env)
+    subprocess.run(["unshare", "--map-root-user", *dnf, "install", package], check=True, env=lab.env)
     return subprocess.check_output(["bwrap", "--unshare-all", "--ro-bind", root, "/", f"/usr/bin/{package}"])
 
 

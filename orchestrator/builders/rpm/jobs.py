@@ -23,7 +23,8 @@ _STEP = re.compile(
 _LACK = re.compile(
     r"^No match for argument: (.+)|^No matching package to install: '(.+)'"
     r"|nothing provides (?:requested )?(.+?)(?: needed by .*)?$"
-    r"|requires (.+?), but none of the providers can be installed",
+    r"|requires (.+?), but none of the providers can be installed"
+    r"|package (\S+)-\S+-\S+ (?:from \S+ )?is filtered out by exclude",
     re.MULTILINE,
 )
 
