@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.executors.slurm import following
+from orchestrator.executors.slurm import following, queue
 from orchestrator.model.units import MIB
 from tests.support.lab import wait_for
 from tests.support.slurm import LIMITS_MEMORY
@@ -43,7 +43,7 @@ def test_an_administrator_cancels_a_running_and_a_pending_job(slurm):
     assert slurm.ending(pending) == ending
 
 
-@pytest.mark.parametrize("purged", [False, True])
+@pytest.mark.parametrize("purged", [pytest.param(False, marks=pytest.mark.soak), True])
 def test_a_job_killed_for_memory(make_bench, mocker, purged):
     bench = make_bench(LIMITS_MEMORY)
     work = bench.start(
@@ -96,7 +96,7 @@ def test_a_time_limit_ends_a_build_and_is_not_held_against_one_that_inherited_th
     assert ending.reason == "lost" and "too little time left" in ending.message
 
 
-@pytest.mark.parametrize("mode", ["CANCEL", "REQUEUE"])
+@pytest.mark.parametrize("mode", [pytest.param("CANCEL", marks=pytest.mark.soak), "REQUEUE"])
 def test_a_preempted_job_is_lost_and_leaves_the_queue(make_bench, mode):
     bench = make_bench(
         {"partitions": PREEMPTING, "PreemptType": "preempt/partition_prio", "PreemptMode": mode}
@@ -125,6 +125,8 @@ def test_a_failed_node_holds_its_build_until_it_is_back(slurm, mocker):
     mocker.patch.object(following, "STALE_SECONDS", 0)
     work, job = slurm.running()
     node = slurm.cluster.jobs("%N")[job]
+    slurm.cluster.crash_node(node)
+    assert slurm.until(work, lambda seen: "no sign of life" in seen.note).state == "running"
     slurm.cluster.fail_node(node)
     seen = slurm.until(work, lambda seen: seen.held)
     assert seen.state == "running" and f"node {node} does not respond" in seen.note
@@ -193,7 +195,8 @@ def test_a_lost_or_garbled_reply_of_sbatch_makes_no_second_job(slurm, sbatch):
     assert list(slurm.cluster.jobs(states="all")) == [job]
 
 
-def test_a_full_queue_is_waited_out(slurm):
+def test_a_full_queue_is_waited_out(slurm, mocker):
+    mocker.patch.object(following, "LONGEST_PAUSE", 0.3)
     limit = 'echo "sbatch: error: QOSMaxSubmitJobPerUserLimit" >&2; exit 1'
     slurm.cluster.intercept("sbatch", limit)
     work = slurm.start()
@@ -204,7 +207,9 @@ def test_a_full_queue_is_waited_out(slurm):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.soak)])
-def test_builds_go_on_while_the_controller_is_down(make_bench, how):
+def test_builds_go_on_while_the_controller_is_down(make_bench, mocker, how):
+    mocker.patch.multiple(following, LONGEST_PAUSE=0.3)
+    mocker.patch.multiple(queue, LONGEST_PAUSE=0.3)
     bench = make_bench({"MessageTimeout": 2})
     old, _ = bench.running()
     bench.cluster.stop_controller(how)

@@ -45,6 +45,13 @@ def test_the_dry_run_shows_each_request_and_names_one_that_cannot_be_met(lab, cl
     assert not cluster.jobs() and not (lab.prefix / "software").exists()
 
 
+def test_the_graph_is_resolved_as_the_compute_nodes_see_it(lab, configure):
+    configure(resolve_on="compute")
+    lab.recipe("zlib")
+    on_nodes = "import os as _os\ndependencies = [('zlib', '1')] if 'SLURMD_NODENAME' in _os.environ else []"
+    assert list(lab.builds("plan", lab.recipe("torch", extra=on_nodes))) == ["zlib/1", "torch/1"]
+
+
 def test_status_tells_why_a_job_waits_and_cancel_leaves_none(lab, cluster, configure):
     configure(jobs=2, resolve_on="login")
     blocker = cluster.block()
@@ -80,6 +87,7 @@ def test_two_targets_and_a_resume_of_the_one_that_failed(lab, configure):
     assert {build["target"]: len(build["attempts"]) for build in second} == {"a100": 1, "h100": 2}
 
 
+@pytest.mark.soak  # the kill shows only after two missed beats
 def test_a_job_killed_for_memory_is_retried_with_more(lab, configure):
     hungry = f"{sys.executable} -c 'import time; x = b\"x\" * 300 * 2**20; time.sleep(2.5)'"
     with Cluster(**LIMITS_MEMORY) as strict:

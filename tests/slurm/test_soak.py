@@ -55,8 +55,9 @@ class Storm:
 
     def reboot_a_node(self):
         node = self.chance.choice(["n1", "n2"])
-        self.cluster.crash_node(node)
+        self.cluster.fail_node(node)
         self.cluster.start_node(node, rebooted=True)
+        self._try("scontrol", "update", f"NodeName={node}", "State=RESUME")
 
 
 QUICK = [Storm.kill_ours, Storm.cancel_a_job, Storm.requeue_a_job, Storm.garble_sbatch, Storm.cut_ssh]
@@ -67,7 +68,7 @@ LONG = [pytest.mark.soak, pytest.mark.timeout(1800)]
 @pytest.mark.parametrize(
     ("seed", "ssh", "size", "faults"),
     [
-        pytest.param(1, False, 4, QUICK, id="short"),
+        pytest.param(1, False, 4, QUICK, marks=pytest.mark.soak, id="short"),
         pytest.param(2, True, 4, QUICK, id="short-ssh"),
         *(pytest.param(n, n % 2, 24, 3 * QUICK + 2 * SLOW, marks=LONG, id=f"long-{n}") for n in range(3, 7)),
     ],

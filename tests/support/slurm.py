@@ -172,9 +172,10 @@ class Cluster:
 
     def crash_node(self, node):
         """Every process of the node dies at once, and Slurm is not told."""
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self._node_inits.pop(node), signal.SIGKILL)
-        self._daemons.pop(node).wait()
+        if node in self._node_inits:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._node_inits.pop(node), signal.SIGKILL)
+            self._daemons.pop(node).wait()
 
     def fail_node(self, node):
         """It crashes, and Slurm gives it up at once rather than after five minutes."""

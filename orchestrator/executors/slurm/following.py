@@ -192,11 +192,12 @@ class Follower:
         """Its beat has stopped. A silent node may still be writing, so that alone proves nothing."""
         job, node = self.claim["job"], self.claim["node"]
         record = self._claimant()
+        stale = self._queue.listed - self._since > STALE_SECONDS
         if record and not self._gone(record):
-            self._note = "" if record.state == "RUNNING" else f"its job is {record.state.lower()}"
+            silent = f"no sign of life from {node}, though Slurm lists the job as running" if stale else ""
+            self._note = silent if record.state == "RUNNING" else f"its job is {record.state.lower()}"
             if record.state != "COMPLETING" or not self.canceled:
                 return
-        stale = self._queue.listed - self._since > STALE_SECONDS
         responds = self._client.node_responds(node)
         killed = record is not None and record.final and record.state != "NODE_FAIL" and record.node == node
         harmless = self.work.plan.isolated  # it writes only to its own directory
