@@ -66,9 +66,8 @@ class _Fetcher:
         self._question = question
         self._log = _Lines()
         config.update_build_option("hooks", None)
-        config.update_build_option("tmp_logdir", scratch)
         config.update_build_option("extra_source_urls", tuple(question["mirrors"]))
-        easyblock.use_group = lambda _: None
+        shortcuts.make_easyblocks_harmless()
         os.mkdir(os.path.join(scratch, "recipe"))
         path = os.path.join(scratch, "recipe", "fetch-0.eb")
         files.write(path, 0, _RECIPE.encode())

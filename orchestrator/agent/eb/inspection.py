@@ -5,13 +5,11 @@ import os
 import re
 from typing import Any, Dict, List, Optional
 
-from easybuild.base import fancylogger
-from easybuild.framework import easyblock
 from easybuild.framework.easyconfig import easyconfig
 from easybuild.tools import LooseVersion, config, modules, version
 
 from .. import files
-from . import cuda, rehearsal, sources, tree
+from . import cuda, rehearsal, shortcuts, sources, tree
 from .availability import Availability
 from .problems import Problem, problem, setting
 from .recipes import Node
@@ -24,10 +22,7 @@ class Inspector:
         self._session = session
         self._spare = question["spare"]
         self._hashes = sources.Hashes(question["hashes"])
-        # An easyblock's constructor opens a log and joins the installation's group.
-        fancylogger.logToFile = lambda *_, **__: None
-        easyblock.get_log_filename = lambda *_, **__: os.devnull
-        easyblock.use_group = lambda _: None
+        shortcuts.make_easyblocks_harmless()
         sources.remember_search_paths()
         # Parse hooks have had their say. Those of later steps may yet settle what would block.
         later = [name for name in session.hooks if name.startswith("pre_")]

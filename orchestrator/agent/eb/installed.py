@@ -40,13 +40,22 @@ def affected(session: Session, rebuilt: List[Node]) -> Dict[str, List[str]]:
     listing = session.tool.listing()
     # In a hierarchy, module files use only the last two parts of a name.
     by_short_name: Dict[str, List[str]] = {}
+    wrapped: Dict[str, List[str]] = {}
     for name in listing:
-        by_short_name.setdefault("/".join(name.split("/")[-2:]), []).append(name)
+        short = "/".join(name.split("/")[-2:])
+        by_short_name.setdefault(short, []).append(name)
+        # Java/11 is a wrapper for some Java/11.0.2.
+        for end in (end for end, letter in enumerate(short) if letter == "."):
+            wrapped.setdefault(short[:end], []).append(name)
     users: Dict[str, Set[str]] = {}
     for name, path in listing.items():
         text = text_of(path)
         for short in loads(text):
-            for loaded in [short] if short in listing else _closest(name, by_short_name.get(short, [])):
+            for loaded in (
+                [short]
+                if short in listing
+                else _closest(name, by_short_name.get(short) or wrapped.get(short, []))
+            ):
                 users.setdefault(loaded, set()).add(name)
         for opened in re.findall(r'"MODULEPATH", .*"([^"/][^"]*)"\)\)|module use .*"([^"]+)" \]', text):
             below = (opened[0] or opened[1]).rstrip("/") + "/"
@@ -69,17 +78,19 @@ def _reach(start: str, edges: Dict[str, Set[str]]) -> Set[str]:
     return seen - {start}
 
 
-def changed(records: tree.Records, walk: Walk, used: Set[str]) -> List[str]:
-    """Our records name each module's dependencies, so no recipe is parsed for this."""
+def changed(session: Session, records: tree.Records, walk: Walk, used: Set[str]) -> List[str]:
+    """Our records and module files name each module's dependencies, so no recipe is parsed for this."""
     found = []
-    seen, todo = set(used), list(used)
+    seen, todo = set(used), list(used) if records.any() else []
     while todo:
         module = todo.pop()
         built = records.built(module)
+        file = None if "hash" in built else session.tool.file_of(module)
+        below = loads(text_of(file)) if file else built.get("dependencies", [])
+        todo += [name for name in below if name not in seen]
+        seen.update(below)
         if "hash" not in built or module in walk.builds:
             continue
-        todo += [name for name in built["dependencies"] if name not in seen]
-        seen.update(built["dependencies"])
         node = walk.installed.get(module)
         path = node["path"] if node else easyconfig.robot_find_easyconfig(built["name"], built["version"])
         if not path and os.path.isfile(built["origin"]):

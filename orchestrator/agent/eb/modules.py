@@ -8,6 +8,7 @@ from easybuild.tools import config, modules
 from easybuild.tools.build_log import EasyBuildError
 
 from .. import files
+from . import tree
 
 _RC_NAMES = (".modulerc", ".modulerc.lua", ".version")
 
@@ -67,7 +68,7 @@ class _FromFiles:
     def _is_module(self, path: str) -> bool:
         if path.endswith(".lua"):
             return self._lua and _readable(path)
-        return _readable(path) and files.read(path, 0, 8) == b"#%Module"
+        return tree.is_tcl_module(path)
 
     def file_of(self, name: str) -> Optional[str]:
         paths = (os.path.join(folder, name + suffix) for folder in self._paths for suffix in (".lua", ""))
@@ -76,7 +77,7 @@ class _FromFiles:
     def _may_be_alias(self, name: str) -> bool:
         """Whether a folder, or a file that can define names, could give this one a meaning."""
         parts = name.split("/")
-        version = os.fsencode(parts[-1])
+        software, version = os.fsencode(os.path.dirname(name).rpartition("/")[2]), os.fsencode(parts[-1])
         for root in self._paths:
             if os.path.isdir(os.path.join(root, name)):
                 return True
@@ -85,9 +86,10 @@ class _FromFiles:
                 if folder not in self._rc:
                     paths = (os.path.join(folder, rc) for rc in _RC_NAMES)
                     self._rc[folder] = b"".join(files.read(path, 0, -1) for path in paths if _readable(path))
-                if version in self._rc[folder]:
+                if version in self._rc[folder] and (depth == len(parts) - 1 or software in self._rc[folder]):
                     return True
-        return version in self._global_rc or parts[-1] in ("default", "latest")
+        named = software in self._global_rc and version in self._global_rc
+        return bool(self._paths) and (named or parts[-1] in ("default", "latest"))
 
     def _exists(self, name: str, maybe_partial: bool) -> bool:
         real: Any = super()
@@ -108,7 +110,7 @@ class _FromFiles:
 
     def available(self, mod_name: Optional[str] = None) -> List[str]:
         real: Any = super()
-        if mod_name and not self.lacking:
+        if mod_name and self._paths and not self.lacking:
             return list(real.available(mod_name))
         if self._listed is None:
             self._listed = _Names(self.listing())

@@ -55,8 +55,8 @@ def plan(session: Session, question: Dict[str, Any]) -> Dict[str, Any]:
         installed=sorted(used),
         matches={word: sorted(found) for word, found in walk.matches.items()},
         names=sorted({*walk.builds, *walk.installed}) if question["rebuild"] else [],
-        elsewhere=[module for module in used if not tree.has_module(settings["modules"], module)],
-        changed=installed.changed(records, walk, used),
+        elsewhere=[module for module in used if not tree.has_module(settings, module)],
+        changed=installed.changed(session, records, walk, used),
         affected=installed.affected(session, [node for node in walk.builds.values() if node["rebuild"]]),
     )
     if inspector:

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Set
 
 from easybuild.tools import systemtools
 
-from . import readiness, tree, workers
+from . import installed, readiness, tree, workers
 from .conflicts import Conflicts
 from .health import Health
 from .problems import Problem, problem
@@ -22,10 +22,36 @@ def of_plan(session: Session, walk: Walk, site: Dict[str, Any], used: Set[str]) 
         problems += readiness.of_host(session, site, builds, capabilities(walk))
     if not session.option("ignore-osdeps"):
         problems += _of_os_packages(builds)
-    conflicts = Conflicts({**walk.installed, **walk.builds})
+    conflicts = Conflicts({**_without_recipes(session, walk), **walk.installed, **walk.builds})
     for node in builds:
         problems += _of_external_modules(node, walk) + conflicts.of(node) + _of_lock(node, site)
     return problems
+
+
+def _without_recipes(session: Session, walk: Walk) -> Dict[str, Node]:
+    """For an installed module whose recipe is not at hand, its file tells what it loads."""
+    known = {**walk.installed, **walk.builds}
+    todo = [each["module"] for node in known.values() for each in node["dependencies"] if "wanted" in each]
+    found: Dict[str, Node] = {}
+    while todo:
+        module = todo.pop()
+        path = (
+            module not in known
+            and module not in found
+            and module.count("/") == 1
+            and session.tool.file_of(module)
+        )
+        if path:
+            loads = [name for name in installed.loads(installed.text_of(path)) if session.tool.file_of(name)]
+            found[module] = dict(_by_name(module), dependencies=[_by_name(name) for name in loads])
+            todo += loads
+    return found
+
+
+def _by_name(module: str) -> Dict[str, Any]:
+    name, _, version = module.rpartition("/")
+    described = {"module": module, "name": name, "version": version.lstrip("."), "wanted": {"name": name}}
+    return dict(described, build_only=False, wrapper=False)
 
 
 def capabilities(walk: Walk) -> List[str]:
@@ -55,7 +81,7 @@ def _of_os_packages(builds: List[Node]) -> List[Problem]:
         return any(systemtools.check_os_dependency(name) for name in names)
 
     queue = collections.deque({tuple(names) for node in builds for names in node["os_packages"]})
-    installed = dict(workers.drain(any_installed, queue, workers.usable_cores(), least=3))
+    present = dict(workers.drain(any_installed, queue, workers.usable_cores(), least=3))
     return [
         problem(
             node["module"],
@@ -65,7 +91,7 @@ def _of_os_packages(builds: List[Node]) -> List[Problem]:
         )
         for node in builds
         for names in node["os_packages"]
-        if not installed[tuple(names)]
+        if not present[tuple(names)]
     ]
 
 

@@ -47,6 +47,16 @@ def take() -> None:
         _ignore_assertions()
 
 
+def make_easyblocks_harmless() -> None:
+    """An easyblock's constructor opens a log, and joins the installation's group."""
+    from easybuild.base import fancylogger
+    from easybuild.framework import easyblock
+
+    fancylogger.logToFile = lambda *_, **__: None
+    easyblock.get_log_filename = lambda *_, **__: os.devnull
+    easyblock.use_group = lambda _: None
+
+
 def _copy_plain_data_in_c() -> None:
     """Each recipe starts from deep copies of all defaults, all constants and its toolchain."""
     deepcopy, copiers = copy.deepcopy, getattr(copy, "_deepcopy_dispatch", {})

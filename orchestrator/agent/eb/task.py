@@ -90,7 +90,7 @@ def _await_dependencies(supervision: Supervision, records: tree.Records) -> None
     def absent(module: str, installdir: Optional[str]) -> bool:
         if installdir and not os.path.exists(installdir):
             files.names(files.nearest_existing(installdir))
-        return not tree.has_module(spec["modules"], module) or not os.path.exists(installdir or "/")
+        return not tree.has_module(spec, module) or not os.path.exists(installdir or "/")
 
     waiting = spec["awaits"]
     while True:
@@ -158,7 +158,7 @@ def _make_eb_lock(path: str, module: str, records: tree.Records) -> bool:
 
 def _needed(supervision: Supervision, records: tree.Records) -> bool:
     spec = supervision.spec
-    if not tree.has_module(spec["modules"], spec["module"]):
+    if not tree.has_module(spec, spec["module"]):
         return True
     built = records.built(spec["module"])
     done = (built.get("run"), built.get("digest")) == (supervision.job["run"], spec["record"]["digest"])
@@ -169,7 +169,7 @@ def _install(supervision: Supervision, records: tree.Records, lock: locks.Lock) 
     spec = supervision.spec
     module, installdir = spec["module"], spec["installdir"]
     undo_path, logs = records.undo_path(module), Logs(supervision.directory, supervision.job["log"])
-    had_module = tree.has_module(spec["modules"], module)
+    had_module = tree.has_module(spec, module)
     was_kept = not had_module and os.path.isdir(installdir) and bool(records.built(module).get("kept"))
     check_only = bool(spec["check_words"]) and was_kept
     fresh = was_kept or not (had_module or os.path.lexists(installdir))
@@ -266,7 +266,7 @@ def _verify(supervision: Supervision) -> None:
     spec = supervision.spec
     if not os.path.isdir(spec["installdir"]):
         raise Stop("unverified", f"the installation {spec['installdir']} does not exist")
-    if not tree.has_module(spec["modules"], spec["module"]):
+    if not tree.has_module(spec, spec["module"]):
         raise Stop("unverified", f"there is no module {spec['module']} in {spec['modules']}")
     failure = loading.failure(spec["tool"], spec["load_paths"], spec["load"])
     if failure:

@@ -20,6 +20,9 @@ class Records:
         self._software = software
         self._root = os.path.join(software, FOLDER)
 
+    def any(self) -> bool:
+        return os.path.isdir(self._root)
+
     def lock_folder(self, module: str) -> str:
         return os.path.join(self._root, flat(module))
 
@@ -57,15 +60,21 @@ def _load(path: str) -> Optional[Dict[str, Any]]:
         return None
 
 
-def has_module(root: str, module: str) -> bool:
+def is_tcl_module(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK) and files.read(path, 0, 8) == b"#%Module"
+
+
+def has_module(site: Dict[str, Any], module: str) -> bool:
     """As a file, or as a version that `.modulerc` defines. Listing gets past NFS's memory of absent names."""
-    folder = root
+    folder = site["modules"]
     for part in os.path.dirname(module).split("/"):
         if not os.path.isdir(os.path.join(folder, part)):
             files.names(folder)
         folder = os.path.join(folder, part)
     names, version = files.names(folder), os.path.basename(module)
-    if version + ".lua" in names or (version in names and os.path.isfile(os.path.join(folder, version))):
+    if version + ".lua" in names and site["tool"]["name"] == "Lmod":
+        return True
+    if version in names and is_tcl_module(os.path.join(folder, version)):
         return True
     rc = b"\n".join(files.read(os.path.join(folder, name), 0, -1) for name in (".modulerc", ".modulerc.lua"))
     endings = (os.fsencode(f'"{version}")'), os.fsencode(f" {version}"))

@@ -33,6 +33,7 @@ class Walk:
         self._forced = bool(session.option("force") or session.option("rebuild"))
         self._succeeded = set(question["succeeded"])
         self._rebuild = set(question["rebuild"])
+        self._fallback = question["fallback"]
         self._queue: Deque[Visit] = collections.deque()
         self._queued: Dict[str, bool] = {}
         self._reported: Set[str] = set()
@@ -115,6 +116,10 @@ class Walk:
         (self.builds if node["build"] else self.installed)[module] = node
         return True
 
+    def _beside(self, name: str) -> Optional[str]:
+        """An installed module's recipe may lie with those that were asked for."""
+        return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in self._fallback)), None)
+
     def _follow(self, node: Node) -> None:
         for dependency in node["dependencies"]:
             module = dependency["module"]
@@ -122,8 +127,9 @@ class Walk:
             # Conflicts, and waiting for rebuilds, reach through what installed modules load.
             matters = (self._inspect or self._forced) and (node["build"] or not dependency["build_only"])
             wanted = building or self._rebuild or (matters and self.builds)
-            if wanted and dependency.get("path") and self._queued.get(module, -1) < building:
+            if not wanted or dependency.get("external") or self._queued.get(module, -1) >= building:
+                continue
+            path = dependency["path"] or (None if building else self._beside(dependency["file"]))
+            if path:
                 self._queued[module] = building
-                self._queue.append(
-                    Visit(dependency["path"], module, dependency["hidden"], dependency["wanted"], building)
-                )
+                self._queue.append(Visit(path, module, dependency["hidden"], dependency["wanted"], building))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from orchestrator.model.errors import InputError
+from orchestrator.model.errors import HostError, InputError
 from orchestrator.model.protocols import Host, Work
 
 from . import jobs
@@ -29,7 +29,8 @@ def fetch(work: Work, host: Host, local: Callable[[], Host], cache: Path) -> boo
     if not host.offline:
         answer = _ask(host, there)
         # A hook or an easyblock may know another way, so then eb has the last word.
-        return _record(work, answer, done=answer["done"] or work.build.details.get("own_fetch", False))
+        leave_to_eb = answer.get("untried") or work.build.details.get("own_fetch")
+        return _record(work, answer, done=answer["done"] or bool(leave_to_eb))
     answer = _ask(host, there | {"only_look": True})
     if not answer["done"] and "targets" in answer:
         targets = answer["targets"]
@@ -46,8 +47,8 @@ def _ask(host: Host, question: dict[str, Any]) -> dict[str, Any]:
         answer: dict[str, Any] = host.call(
             "eb.site.ask", deadline=FETCH_SECONDS, program="fetcher", question=question, launcher=[]
         )
-    except InputError as error:
-        return {"done": False, "log": f"ERROR: {error.message}. {error.fix}\n"}
+    except (InputError, HostError) as error:
+        return {"done": False, "untried": True, "log": f"ERROR: {error.message}. {error.fix}\n"}
     return answer
 
 

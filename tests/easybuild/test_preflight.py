@@ -1,0 +1,175 @@
+import json
+import os
+import shutil
+
+from tests.easybuild.support import BUNDLE, cache_source, contents, install, kinds, problems, with_source
+
+EASYBLOCKS = """
+import os
+from easybuild.easyblocks.generic.bundle import Bundle
+from easybuild.tools import LooseVersion
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.config import build_option
+from easybuild.tools.modules import get_software_root
+
+class EB_licensed(Bundle):
+    def agree(self, vendor='Nobody'):
+        self.check_accepted_eula(name=vendor, more_info='https://example.org/eula')
+
+    def install_step(self):
+        if LooseVersion(self.version) < '2':
+            return
+        if self.version == '3':
+            if os.path.exists('vendor-blob'):
+                self.agree('Blob')
+        else:
+            self.agree(vendor='Acme')
+
+    def configure_step(self):
+        wanted = build_option('cuda_compute_capabilities') or self.cfg['cuda_compute_capabilities']
+        if get_software_root('CUDA') and not wanted:
+            raise EasyBuildError('CUDA compute capabilities must be specified')
+"""
+OWN = "--include-easyblocks=licensed.py"
+
+
+def licensed(lab, version, extra=""):
+    (lab.root / "licensed.py").write_text(EASYBLOCKS)
+    return lab.recipe("licensed", version=version, extra=f"easyblock = 'EB_licensed'\n{extra}")
+
+
+def of_category(found, category):
+    return {problem["build"]: problem for problem in found if problem["category"] == category}
+
+
+def test_one_dry_run_finds_one_of_each(lab, web):
+    with_source(lab, "manual", extra="download_instructions = 'Ask the vendor.'")
+    with_source(lab, "lost")
+    with_source(lab, "fetchable", urls=[web.url])
+    with_source(lab, "corrupt")
+    with_source(lab, "mendable", urls=[web.url])
+    with_source(lab, "patched", extra="patches = ['absent.patch']")
+    for name, content in {"corrupt": b"junk", "mendable": b"junk", "patched": b"payload"}.items():
+        cache_source(lab, name, content)
+    extensions = (
+        "exts_defaultclass = 'ExtensionEasyBlock'\nexts_list = [('ext', '2', {'patches': ['e.patch']})]"
+    )
+    lab.recipe("extended", extra=extensions)
+    lab.recipe("needy", extra="osdependencies = [('no-such-package', 'nor-this'), ('absent', 'bash')]")
+    lab.recipe("crayish", extra="dependencies = [('cray/1', EXTERNAL_MODULE)]")
+    lab.recipe("lib"), lab.recipe("lib", version="2"), lab.recipe("old", ["lib"])
+    lab.recipe("torn", extra="dependencies = [('old', '1'), ('lib', '2')]")
+    lab.recipe("above", ["torn"])
+    install(lab, "dep/1"), install(lab, "dep/2"), install(lab, "recipeless/1", ["dep/2"])
+    lab.recipe("split", ["dep", "recipeless"])
+    for name in ("hollow", "garbled", "orphan", "sound"):
+        lab.recipe(f"on{name}", [name])
+    install(lab, "hollow/1")
+    shutil.rmtree(lab.prefix / "software/hollow")
+    install(lab, "garbled/1", text="this is not Lua(\n")
+    install(lab, "orphan/1", loads=["removed/1"])
+    install(lab, "sound/1", text="if mode() == 'load' then setenv('SITE', 'footer') end\n")
+    lab.recipe("templated", run=["echo %(cuda_sm_comma_sep)s"])
+    lab.recipe("locked")
+    lock = lab.prefix / "software/.locks" / f"{lab.prefix}/software/locked/1.lock".replace("/", "_")
+    lock.mkdir(parents=True)
+    licensed(lab, "2")
+    before = contents(lab.prefix)
+
+    plan = lab.json("submit", "--dry-run", lab.recipes, "--", OWN, status=1)
+    assert kinds(plan["problems"]) == {
+        ("licensed/2", "license", True),
+        ("manual/1", "download", True),
+        ("lost/1", "download", True),
+        ("corrupt/1", "checksum", True),
+        ("mendable/1", "checksum", False),
+        ("patched/1", "patch", True),
+        ("extended/1", "download", True),
+        ("extended/1", "patch", True),
+        ("needy/1", "missing-dependency", True),
+        ("crayish/1", "missing-dependency", True),
+        ("torn/1", "recipe", True),
+        ("split/1", "recipe", True),
+        ("onhollow/1", "missing-dependency", True),
+        ("ongarbled/1", "missing-dependency", True),
+        ("onorphan/1", "missing-dependency", True),
+        ("templated/1", "gpu", True),
+        ("locked/1", "lock", True),
+    }
+    said = {problem["build"]: f"{problem['message']} {problem['fix']}" for problem in plan["problems"]}
+    assert "Ask the vendor." in said["manual/1"] and "--accept-eula-for=Acme" in said["licensed/2"]
+    assert "lib/1 for old/1, lib/2 for torn/1" in said["torn/1"]
+    assert "--rebuild hollow/1" in said["onhollow/1"] and str(lock) in said["locked/1"]
+    assert "fetchable.txt" in json.dumps(plan)
+    assert contents(lab.prefix) == before and not web.requests
+
+
+def test_the_upstream_bundle_names_each_licence_and_the_capabilities(lab):
+    found = problems(lab, BUNDLE, "--", "--ignore-osdeps", status=1)
+    assert {kind for kind in kinds(found) if kind[1] != "disk-full"} == {
+        ("CUDA/11.7.0", "license", True),
+        ("cuDNN/8.4.1.50-CUDA-11.7.0", "license", True),
+        ("PyTorch-bundle/1.13.1-foss-2022a-CUDA-11.7.0", "gpu", True),
+    }
+    assert not lab.prefix.exists()
+
+    found = problems(
+        lab, BUNDLE, "--", "--accept-eula-for=CUDA", "--cuda-compute-capabilities=8.0,9.0", status=1
+    )
+    (licence,) = of_category(found, "license").values()
+    assert "--accept-eula-for=CUDA,cuDNN" in licence["fix"]
+    beyond = of_category(found, "gpu")["PyTorch/1.13.1-foss-2022a-CUDA-11.7.0"]
+    assert beyond["blocking"] and "CUDA 11.7.0 cannot target compute capability 9.0" in beyond["message"]
+
+
+def test_only_what_an_easyblock_surely_does_blocks(lab):
+    install(lab, "CUDA/12.1")
+    recipes = [licensed(lab, version) for version in "123"]
+    recipes.append(licensed(lab, "4", "accept_eula = True\ndependencies = [('CUDA', '12.1')]"))
+    recipes.append(licensed(lab, "5", "skipsteps = ['install']"))
+    assert kinds(problems(lab, *recipes, "--", OWN, status=1)) == {
+        ("licensed/2", "license", True),
+        ("licensed/3", "license", False),
+        ("licensed/4", "gpu", True),
+    }
+
+
+def test_capabilities_unlike_the_hosts_gpus_are_a_warning(lab):
+    tool = lab.root / "bin/nvidia-smi"
+    tool.parent.mkdir()
+    tool.write_text("#!/bin/sh\necho '0, GPU-1, NVIDIA H100, 550.54, 9.0'\n")
+    tool.chmod(0o755)
+    lab.env["PATH"] += f":{tool.parent}"
+    install(lab, "CUDA/12.1")
+    recipe = lab.recipe("app", extra="dependencies = [('CUDA', '12.1')]")
+    (found,) = problems(lab, recipe, "--", "--cuda-compute-capabilities=8.0", status=0)
+    assert not found["blocking"] and "H100" in found["message"] and "9.0" in found["fix"]
+
+
+def test_what_stops_eb_itself(lab):
+    (lab.root / "a-file").touch()
+    lab.env |= {"PATH": "/usr/bin:/bin", "EBROOTAPP": "/opt/app"}
+    del lab.env["LMOD_CMD"], lab.env["EASYBUILD_ALLOW_USE_AS_ROOT_AND_ACCEPT_CONSEQUENCES"]
+    found = problems(lab, lab.recipe("app"), "--", "--installpath=a-file/tree", status=1)
+    said = [problem["message"] for problem in found if problem["blocking"]]
+    expected = ["no working modules tool", "a-file cannot be written", "EBROOTAPP"] + ["as root"] * (
+        os.getuid() == 0
+    )
+    assert len(said) == len(expected) and all(part in " ".join(said) for part in expected)
+
+
+def test_an_unchanged_source_is_hashed_once(lab):
+    counting = (
+        "from easybuild.tools import filetools\nreal = filetools.CHECKSUM_FUNCTIONS['sha256']\n"
+        f"def count(path):\n    open({str(lab.root / 'hashed')!r}, 'a').write(path + '\\n')\n    return real(path)\n"
+        "filetools.CHECKSUM_FUNCTIONS['sha256'] = count\n"
+    )
+    (lab.root / "hooks.py").write_text(counting)
+    source, words = cache_source(lab, "app", b"payload"), (with_source(lab, "app"), "--", "--hooks=hooks.py")
+    assert problems(lab, *words) == problems(lab, *words) == []
+    assert (lab.root / "hashed").read_text() == f"{source}\n"
+
+    before = source.stat()
+    source.write_bytes(b"PAYLOAD")
+    os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert kinds(problems(lab, *words)) == {("app/1", "checksum", True)}
