@@ -38,7 +38,10 @@ class Complaints:
 
 
 def last_words(complaints: str) -> str:
-    return " ".join(complaints.splitlines()[-4:])
+    """Lmod follows its error with a screenful of hints, so a line that says "error" comes first."""
+    lines = [line.strip() for line in complaints.splitlines() if line.strip()]
+    errors = [number for number, line in enumerate(lines) if "error" in line.lower()]
+    return " ".join(lines[errors[-1] :][:3] if errors else lines[-3:])
 
 
 def shell_failure(status: int, complaints: str) -> UnreachableError:

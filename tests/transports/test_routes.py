@@ -143,6 +143,12 @@ def test_without_setup_lines_the_sites_module_command_is_there(pool, reach):
     assert says(reach("gpu", "auto", setup=""), "type -t module") == "function"
 
 
+def test_a_module_that_does_not_load_is_named(pool, reach):
+    pool.add("gpu")
+    with pytest.raises(RefusedError, match=r'unknown: +"NoSuchEasyBuild"'):
+        reach("gpu", "auto", setup="module load NoSuchEasyBuild").facts()
+
+
 def test_making_a_transport_imports_nothing_slow():
     script = (
         "import sys; from orchestrator.transports import host, ssh; ssh.ssh_transport('gpu', None, 'auto');"
