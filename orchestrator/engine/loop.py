@@ -76,6 +76,7 @@ class Engine:
             if ticking:
                 next_tick = time.monotonic() + TICK_SECONDS
                 self._tick(now)
+            self._hosts.release_unwanted(now)
             if only is None:
                 self._launch(now)
                 self._fetch(now)
@@ -222,7 +223,6 @@ class Engine:
         self._take_over(now)
         self._move_isolated(now)
         self._stop_awaiting(now)
-        self._hosts.release_unwanted(now)
         self._show(now)
 
     def _take_over(self, now: float) -> None:

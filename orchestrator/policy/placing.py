@@ -54,7 +54,7 @@ def _usable(
 
 def _placements(state: RunState, target: TargetState, rooms: list[Room], now: float) -> Iterator[BuildState]:
     """Takes room for each ready build that fits, longest chain first."""
-    for _, key in target.ready:
+    for place, (_, key) in enumerate(target.ready, 1):
         if not any(room.open for room in rooms):
             return
         build = state.builds[key]
@@ -64,7 +64,7 @@ def _placements(state: RunState, target: TargetState, rooms: list[Room], now: fl
         offers = [(cores, room) for room in fitting if (cores := room.offer(build))]
         if offers:
             cores, room = max(offers, key=lambda offer: (offer[0], offer[1].appeal))
-            room.take(build, cores)
+            room.take(build, cores, len(target.ready) - place)
             yield build
         elif holders := [room for room in fitting if room.could_hold(build)]:
             # Or small builds would slip past it for ever.

@@ -57,7 +57,7 @@ class Room:
             return most, most
         # More than half a host only if no other build wants it: most builds leave their cores idle for long.
         share = min(build.demand.cores, most, max(1, self.capacity.cores // 2))
-        while share > 1 and not self._fits(build, share, self.capacity.usable_memory):
+        while share > 1 and not self._fits(build, share, self.capacity.usable_memory // 2):
             share -= 1
         profile = build.demand.profile
         bearable = 1.02 * profile.seconds(share) + 60 - profile.serial
@@ -103,7 +103,10 @@ class Room:
         idle = 0 if self.capacity.queue else self._cores / self.capacity.cores
         return not self.capacity.queue, idle, -self._count, -len(self._gpus)
 
-    def take(self, build: BuildState, cores: int) -> None:
+    def take(self, build: BuildState, cores: int, rivals: int) -> None:
+        """Where all the `rivals` that are ready too could start beside it, it leaves them room."""
+        if not self.capacity.queue and rivals < self._cores:
+            cores = min(cores, max(self._range(build)[0], self._cores - 2 * rivals))
         wanted = 0 if self.capacity.queue else build.demand.rule.gpus or 0
         self._taken.append((build, cores, tuple(self._gpus[:wanted])))
         self._count += 1

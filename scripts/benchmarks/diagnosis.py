@@ -1,25 +1,15 @@
-#!/usr/bin/env python3
 """Times the diagnosis of generated logs against `grep -ci error`, and reports its peak memory."""
 
-import argparse
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-MEGABYTE = 1 << 20
+from measuring import Row, timed
 
-# Its own process, so that the time includes starting Python and loading the rules, and the memory is its own.
-DIAGNOSE = """
-import re, sys
-from pathlib import Path
-from orchestrator.diagnosis import diagnose_files, load_rules
-category = diagnose_files([Path(sys.argv[1])], load_rules()).category
-print(category, re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
-"""
+from tests.support.lab import BIN
+
+MEGABYTE = 1 << 20
 
 FAILURE = "src/solver.c:88:5: error: 'tolerance' undeclared\nmake: *** [Makefile:12: solver.o] Error 1\n"
 HEALTHY = (
@@ -60,46 +50,32 @@ def _one_line(word: bytes, megabytes: int) -> Iterator[bytes]:
     return (word * (MEGABYTE // len(word)) for _ in range(megabytes))
 
 
-def _timed(command: list[str]) -> tuple[float, subprocess.CompletedProcess[str]]:
-    started = time.perf_counter()
-    result = subprocess.run(command, capture_output=True, text=True)
-    return time.perf_counter() - started, result
-
-
-def measure(megabytes: int) -> list[tuple[str, float, float, float]]:
-    """For each case: its name, our seconds, grep's seconds, and our peak memory in MB."""
+def measure(quick: bool) -> list[Row]:
+    megabytes = 20 if quick else 1024
     line = min(megabytes, 100)
     cases: dict[str, Callable[[], Iterator[bytes]]] = {
-        f"{megabytes} MB build log": lambda: _text(HEALTHY, megabytes),
-        f"{megabytes} MB of errors": lambda: _text(ERRORS, megabytes),
-        f"{megabytes} MB of binary junk": lambda: _junk(megabytes),
+        f"{megabytes:,} MB build log": lambda: _text(HEALTHY, megabytes),
+        f"{megabytes:,} MB of errors": lambda: _text(ERRORS, megabytes),
+        f"{megabytes:,} MB of binary junk": lambda: _junk(megabytes),
         f"{line} MB line": lambda: _one_line(b"x", line),
         f"{line} MB line of errors": lambda: _one_line(b"error: ", line),
         "empty file": lambda: iter(()),
     }
-    rows = []
+    rows, grep_seconds = [], 0.0
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "build.log")
         for name, content in cases.items():
             with log.open("wb") as stream:
                 stream.writelines(content())
-            grep_seconds, _ = _timed(["grep", "-ci", "error", str(log)])
-            seconds, result = _timed([sys.executable, "-c", DIAGNOSE, str(log)])
-            result.check_returncode()
-            rows.append((name, seconds, grep_seconds, int(result.stdout.split()[1]) / 1024))
+            if not grep_seconds:
+                # Into a pipe: for /dev/null grep stops at the first match.
+                grep_seconds = timed(["sh", "-c", 'grep -ci error "$0" | cat', log]).seconds
+            ours = timed([BIN / "orchestrator", "diagnose", log])
+            assert ours.status == 0
+            ratio, peak = ours.seconds / grep_seconds, ours.peak_memory / MEGABYTE
+            figures = f"{ours.seconds:.1f} s, {peak:.0f} MB", f"grep on the build log {grep_seconds:.2f} s"
+            target = "20x at most, under 150 MB"
+            rows.append(
+                Row(f"`diagnose`, {name}", *figures, f"{ratio:.1f}x", target, ratio <= 20 and peak < 150)
+            )
     return rows
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=1024, help="size of the large logs")
-    rows = measure(parser.parse_args().megabytes)
-    print(f"{'':<26}{'diagnose':>10}{'grep':>10}{'ratio':>8}{'peak':>9}")
-    for name, seconds, grep_seconds, peak in rows:
-        print(
-            f"{name:<26}{seconds:>8.2f} s{grep_seconds:>8.2f} s{seconds / grep_seconds:>8.1f}{peak:>6.0f} MB"
-        )
-
-
-if __name__ == "__main__":
-    main()

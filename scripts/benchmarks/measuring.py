@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -28,10 +29,12 @@ def timed(
     env: Mapping[str, str] | None = None,
     cwd: os.PathLike[str] | None = None,
 ) -> Timing:
-    began = time.perf_counter()
+    """Memory comes from GNU time: a child of this large process would start out at our own size."""
     quiet = subprocess.DEVNULL
-    process = subprocess.Popen(command, env=env, cwd=cwd, stdin=quiet, stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    cpu = usage.ru_utime + usage.ru_stime
-    return Timing(time.perf_counter() - began, cpu, usage.ru_maxrss * 1024, process.returncode)
+    with tempfile.NamedTemporaryFile() as peak:
+        began = time.perf_counter()
+        measured = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={peak.name}", *command]
+        process = subprocess.Popen(measured, env=env, cwd=cwd, stdin=quiet, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        return Timing(seconds, usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024, process.returncode)
