@@ -5,8 +5,10 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
+import time
 from typing import Any, Dict, List, Optional
 
 
@@ -88,6 +90,14 @@ def remove(path: str) -> None:
         for name in names(path):
             remove(os.path.join(path, name))
         os.rmdir(path)
+
+
+def remove_stale(folder: str, pattern: str, seconds: float) -> None:
+    """What a killed controller left in the folder: names that match, unchanged for that long."""
+    for path in (os.path.join(folder, name) for name in names(folder) if re.fullmatch(pattern, name)):
+        with contextlib.suppress(OSError):
+            if os.lstat(path).st_mtime < time.time() - seconds:
+                remove(path)
 
 
 def remove_if_empty(folder: str) -> None:

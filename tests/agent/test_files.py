@@ -46,6 +46,15 @@ def test_a_pipe_left_by_a_build_is_not_collected(tmp_path):
     assert files.walk(str(tmp_path)) == []
 
 
+def test_only_old_leftovers_of_ours_are_swept(tmp_path):
+    for name in ("plan-1", "plan-2", "plan-1-mine"):
+        (tmp_path / name).mkdir()
+    for name in ("plan-1", "plan-1-mine"):
+        os.utime(tmp_path / name, (0, 0))
+    files.remove_stale(str(tmp_path), r"plan-\d", 3600)
+    assert sorted(os.listdir(tmp_path)) == ["plan-1-mine", "plan-2"]
+
+
 def test_settling_can_be_repeated_after_a_lost_reply(tmp_path):
     (tmp_path / "draft").write_text("whole")
     for _ in range(2):

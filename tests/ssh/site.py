@@ -87,7 +87,7 @@ class Site:
 
     def left_on(self, name):
         server = self.pool[name]
-        return sorted(path.name for path in server.machine.seen(server.workdir).rglob("*"))
+        return sorted(path.name for path in server.machine.seen(server.workdir).iterdir())
 
 
 def info(attempt):

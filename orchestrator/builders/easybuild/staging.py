@@ -89,7 +89,9 @@ class Stage:
     def send(self) -> None:
         new = self._wanted - self._sent
         if new and not self._sent:
-            self._host.call("files.private_folder", path=os.path.dirname(self._root))
+            workdir = os.path.dirname(self._root)
+            self._host.call("files.private_folder", path=workdir)
+            self._host.call("files.remove_stale", folder=workdir, pattern="plan-[0-9a-f]{12}", seconds=86400)
             self._host.call("files.private_folder", path=self._root)
             with tempfile.TemporaryDirectory() as mirror:
                 for path in new:
