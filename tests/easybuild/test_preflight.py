@@ -161,7 +161,7 @@ def test_what_stops_eb_itself(lab):
 def test_an_unchanged_source_is_hashed_once(lab):
     counting = (
         "from easybuild.tools import filetools\nreal = filetools.CHECKSUM_FUNCTIONS['sha256']\n"
-        f"def count(path):\n    open({str(lab.root / 'hashed')!r}, 'a').write(path + '\\n')\n    return real(path)\n"
+        f"def count(path):\n    print(path, file=open('{lab.root}/hashed', 'a'))\n    return real(path)\n"
         "filetools.CHECKSUM_FUNCTIONS['sha256'] = count\n"
     )
     (lab.root / "hooks.py").write_text(counting)

@@ -1,6 +1,7 @@
 """Whether a build's sources are there and sound, can be fetched, or block it."""
 
 import os
+import re
 from typing import Any, Dict, List, Optional
 from urllib.parse import unquote
 
@@ -42,10 +43,11 @@ class Availability:
             return
         if not path:
             self.lacking.append(name)
-            self._absent(source)
+            if not source.get("optional"):
+                self._absent(source)
             return
         beside = os.path.dirname(path) == os.path.dirname(self._recipe)
-        cached = path.startswith(tuple(self._caches)) and not (beside and source["patch"])
+        cached = self._in_source_path(source) and not (beside and source["patch"])
         if not os.access(path, os.R_OK):
             self._report("permission", f"{path} cannot be read", "Change its permissions.")
         elif source["checked"] and not sources.verifies(path, source["checksum"]):
@@ -54,6 +56,15 @@ class Availability:
             self.files.append(
                 {"name": name, "path": path, "hash": hashes.of(path), "elsewhere": source["elsewhere"]}
             )
+
+    def _in_source_path(self, source: Source) -> bool:
+        """Lying somewhere below it is not enough for eb."""
+        location = source["request"]["alt_location"]
+        folders = rf"((./)?{re.escape(location)}/)?(extensions/|packages/)?"
+        pattern = "({}){}{}".format(
+            "|".join(map(re.escape, self._caches)), folders, re.escape(source["name"])
+        )
+        return bool(re.fullmatch(pattern, source["path"]))
 
     def _download(self, source: Source) -> None:
         request = {key: value for key, value in source["request"].items() if value}
@@ -113,6 +124,8 @@ class Availability:
             message = f"the {'patch' if source['patch'] else 'source'} {name} is absent, and {how}"
             fix = f"Put it beside the recipe, or in {folder}."
         self._report("patch" if source["patch"] else "download", message, fix, sure)
+        if sure:
+            self.problems[-1]["unless_fetched"] = source["place"]
 
     def _corrupt(self, source: Source, cached: bool, found: str) -> None:
         path = source["path"]

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 from easybuild.framework.easyconfig import easyconfig
 from easybuild.tools import LooseVersion, config, modules, version
@@ -23,7 +23,7 @@ class Inspector:
         self._spare = question["spare"]
         self._hashes = sources.Hashes(question["hashes"])
         shortcuts.make_easyblocks_harmless()
-        sources.remember_search_paths()
+        sources.only_look()
         # Parse hooks have had their say. Those of later steps may yet settle what would block.
         later = [name for name in session.hooks if name.startswith("pre_")]
         self._hook_text = os.fsdecode(files.read(session.option("hooks"), 0, -1)) if later else ""
@@ -38,47 +38,43 @@ class Inspector:
             [each] if isinstance(each, str) else list(each) for each in recipe["osdependencies"]
         ]
         problems = _of_recipe(recipe, module)
-        try:
+        with _or_warning(problems, module, "its easyblock"):
             name = config.build_option("easyblock") or recipe["easyblock"]
-            block = easyconfig.get_easyblock_class(name, name=recipe["name"])(recipe)
-            problems += self._of_block(block, module, found)
-        except (Exception, SystemExit) as error:
-            # It may only miss the dependencies, which are not built yet.
-            message = f"its sources and licences could not be checked: {explain(error)[:300]}"
-            problems.append(
-                problem(module, "recipe", message, "If the build fails at once, that is why.", blocking=False)
-            )
+            # Some easyblocks only pass everything on to another.
+            block = easyconfig.get_easyblock_class(name, name=recipe["name"])(recipe).fetch_step.__self__
+            block.update_config_template_run_step()
+            with _or_warning(problems, module, "its sources"):
+                problems += self._of_sources(block, module, found)
+            problems += self._of_steps(block, module, found)
         return dict(found, problems=problems, hashes=self._hashes.take_new())
 
-    def _of_block(self, block: Any, module: str, found: Dict[str, Any]) -> List[Problem]:
+    def _of_sources(self, block: Any, module: str, found: Dict[str, Any]) -> List[Problem]:
+        findings = rehearsal.Rehearsal(block, _surely_loaded(block.cfg)).run("fetch")
+        fetches = [finding.certain for finding in findings if finding.kind == "fetches"]
+        if not fetches or config.build_option("module_only") or block.cfg.get("module_only"):
+            return []
+        certain = any(fetches) and not self._fetch_hook
+        sorting = Availability(self._session, block, module, certain)
+        spare = self._spare and f"{self._spare}/builds/{tree.flat(module)}"
+        for source in sources.of_block(block, spare):
+            sorting.add(source, self._hashes)
+        found.update(files=sorting.files, downloads=sorting.downloads, lacking=sorting.lacking)
+        found["own_fetch"] = not certain or bool(block.cfg.get("source_deps"))
+        return sorting.problems
+
+    def _of_steps(self, block: Any, module: str, found: Dict[str, Any]) -> List[Problem]:
         loaded = _surely_loaded(block.cfg)
         toolkit = loaded.get("CUDA") or loaded.get("CUDAcore")
         pattern = "check_accepted_eula" + ("|compute_capabilities|get_cuda_cc" if toolkit else "")
-        whole = rehearsal.mentions(block, pattern)
-        findings = rehearsal.Rehearsal(block, loaded).run(*(() if whole else ("fetch",)))
-        parts = [
-            part[1] if isinstance(part, tuple) else part for part in getattr(block, "comp_instances", ())
-        ]
-        for part in parts:
+        findings = rehearsal.Rehearsal(block, loaded).run() if rehearsal.mentions(block, pattern) else []
+        for component in getattr(block, "comp_instances", ()):
+            part = component[1] if isinstance(component, tuple) else component
             if rehearsal.mentions(part, pattern):
                 # A bundle runs only some steps of its components.
                 findings += rehearsal.Rehearsal(part, loaded).run("configure", "build", "install")
         problems = self._of_licences(block.cfg, module, findings)
         if "nvidia-compilers" not in loaded:  # which bring capabilities of their own
             problems += self._of_capabilities(block.cfg, module, toolkit, findings, found)
-        fetches = [finding.certain for finding in findings if finding.kind == "fetches"]
-        if fetches and not (config.build_option("module_only") or block.cfg.get("module_only")):
-            certain = any(fetches) and not self._fetch_hook
-            sorting = Availability(self._session, block, module, certain)
-            try:
-                for source in sources.of_block(
-                    block, self._spare and f"{self._spare}/builds/{tree.flat(module)}"
-                ):
-                    sorting.add(source, self._hashes)
-            finally:
-                found.update(files=sorting.files, downloads=sorting.downloads, lacking=sorting.lacking)
-            found["own_fetch"] = not certain or bool(block.cfg.get("source_deps"))
-            problems += sorting.problems
         return problems
 
     def _of_licences(self, recipe: Any, module: str, findings: List[Finding]) -> List[Problem]:
@@ -123,6 +119,16 @@ class Inspector:
         used = templated or own or any(each.certain for each in findings if each.kind == "reads-capabilities")
         beyond = cuda.beyond(module, toolkit, found["capabilities"], bool(used) and not hooked)
         return [beyond] if beyond else []
+
+
+@contextlib.contextmanager
+def _or_warning(problems: List[Problem], module: str, what: str) -> Iterator[None]:
+    """An easyblock may only miss its dependencies, which are not built yet."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        message = f"{what} could not be checked: {explain(error)[:300]}"
+        problems.append(problem(module, "recipe", message, "If the build fails at once, that is why.", False))
 
 
 def _matches(pattern: str, name: str) -> bool:

@@ -23,7 +23,10 @@ def of_plan(session: Session, walk: Walk, site: Dict[str, Any], used: Set[str]) 
     if not session.option("ignore-osdeps"):
         problems += _of_os_packages(builds)
     conflicts = Conflicts({**_without_recipes(session, walk), **walk.installed, **walk.builds})
+    fetched = {download["place"] for node in builds for download in node["downloads"]}
     for node in builds:
+        # A recipe may take its source from one that is built before it.
+        node["problems"] = [each for each in node["problems"] if each.get("unless_fetched") not in fetched]
         problems += _of_external_modules(node, walk) + conflicts.of(node) + _of_lock(node, site)
     return problems
 

@@ -94,6 +94,7 @@ def _of_room(host: str, software: str, build: str, builds: List[Node]) -> List[P
         if free < wanted[path]:
             option = "installpath" if path == software else "buildpath"
             message = f"{path} on {host} has only {free >> 20} MiB of disk space left"
+            message += "" if free < NO_ROOM else f", and the builds may take {wanted[path] >> 20}"
             fix = f"Free some, or choose another disk: {setting(option, 'FOLDER')}."
             problems.append(problem(None, "disk-full", message, fix, blocking=free < NO_ROOM))
     return problems

@@ -20,6 +20,7 @@ _HARMLESS_FUNCTIONS = {
     "all",
     "bool",
     "build_option",
+    "enumerate",
     "int",
     "isinstance",
     "len",
@@ -112,7 +113,11 @@ class Rehearsal:
         """`loaded` has the versions of the modules that the build surely loads."""
         self._classes = type(block).__mro__
         self._self, self._recipe = _Overlay(block), _Overlay(block.cfg)
-        self._self._changed["cfg"] = self._recipe
+        # eb itself fills these in as it goes.
+        self._self._changed.update(
+            dict.fromkeys(("ext_instances", "exts", "start_dir"), UNKNOWN), cfg=self._recipe
+        )
+        self._recipe._changed["start_dir"] = UNKNOWN
         self._skipped = block.cfg.get_ref("skipsteps")
         self._loaded = loaded
         self._stack: List[Any] = []
@@ -137,6 +142,7 @@ class Rehearsal:
             return UNKNOWN
         names = {**frame.function.__globals__, **frame.names}
         names.update(get_software_root=self._version, get_software_version=self._version)
+        names["enumerate"] = lambda *arguments: list(enumerate(*arguments))
         if any(names.get(name) is UNKNOWN for name in code.co_names):
             return UNKNOWN
         try:
@@ -200,6 +206,9 @@ class Rehearsal:
             return self._block(node.body + getattr(node, "finalbody", []), frame, certain)
         if hasattr(node, "body"):  # a loop, or a `try` that may swallow the error
             self._forget(getattr(node, "target", None), frame)
+            if isinstance(node, ast.For) and not _may_leave(node):
+                items = self._value(node.iter, frame)
+                self._block(node.body, frame, certain and isinstance(items, (list, tuple)) and bool(items))
             for part in (
                 node.body,
                 node.orelse,
@@ -304,6 +313,10 @@ class Rehearsal:
             )
         for keyword in call.keywords:
             yield keyword.arg or "*", self._value(keyword.value, frame)
+
+
+def _may_leave(loop: ast.For) -> bool:
+    return any(isinstance(each, (ast.Break, ast.Continue)) for each in ast.walk(loop))
 
 
 @functools.lru_cache(maxsize=None)

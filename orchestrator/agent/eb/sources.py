@@ -37,8 +37,16 @@ class Hashes:
         return new
 
 
-def remember_search_paths() -> None:
-    """eb looks through all of sys.path again for every file."""
+def only_look() -> None:
+    """Whatever an easyblock tries, nothing is downloaded, and no folder is made for it."""
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise EasyBuildError("it downloads files in a way of its own")
+
+    for function in (filetools.download_file, filetools.get_source_tarball_from_git):
+        replace_everywhere(function, refuse)
+    easyblock.mkdir = lambda *_, **__: None
+    # eb would look through all of sys.path again for every file.
     paths = easyblock.get_paths_for(subdir="easyconfigs", robot_path=config.build_option("robot_path"))
     easyblock.get_paths_for = lambda *_, **__: paths
 
@@ -89,6 +97,8 @@ class _Recorder:
                 return None
             raise EasyBuildError("Couldn't find file %s", name)
         instructions = arguments.get("download_instructions") or block.cfg["download_instructions"]
+        # The components of a bundle may list one file twice, and its address once.
+        earlier = self.sources.get(path or _ABSENT + place, {}).get("request", {}).get("urls", [])
         self.sources[path or _ABSENT + place] = {
             "name": name,
             "path": path,
@@ -101,7 +111,7 @@ class _Recorder:
             "request": {
                 "filename": filename,
                 "extension": extension,
-                "urls": [*(arguments.get("urls") or ()), *block.cfg["source_urls"]],
+                "urls": earlier or [*(arguments.get("urls") or ()), *block.cfg["source_urls"]],
                 "download_filename": arguments.get("download_filename"),
                 "git_config": arguments.get("git_config"),
                 "alt_location": location,
@@ -134,4 +144,8 @@ def of_block(block: Any, spare: Optional[str]) -> List[Source]:
             if path:
                 checksum = block.get_checksum_for(expected, filename=os.path.basename(path), index=index)
                 recorder.sources[path].update(checksum=checksum, checked=True, patch=index > 0)
+    tests = recipe.get_ref("tests")  # scripts, which easyblocks look for as they do for patches
+    for test in tests if isinstance(tests, list) else ():
+        if isinstance(test, str) and not os.path.isabs(test) and "%" not in test:
+            recorder.sources[str(recorder(test))]["optional"] = True
     return list(recorder.sources.values())
