@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from orchestrator import config
 from tests.ssh.site import LIVE_LOG, info, live_log, numbered_lines
 from tests.support.lab import wait_for
 
@@ -79,3 +80,9 @@ def test_hosts_shows_each_host_and_each_problem_with_its_fix(site):
     assert f"ssh -F {site.pool.config} stranger" in said
     assert "Connection refused" in said
     assert "Lmod" in said
+
+
+def test_the_example_configuration_is_valid():
+    example = config.load(str(Path(__file__).parents[2] / "configs/ssh-pool.toml"))
+    assert example.targets["gpu"].hosts == ("gpu1", "gpu2", "shared")
+    assert example.hosts["shared"].memory == 64 << 30
