@@ -27,6 +27,7 @@ class DetachedExecutor:
             usable_memory=settings.memory or usable,
             gpus=msgspec.convert(self._host.call("facts.gpus")["gpus"], tuple[Gpu, ...]),
             jobs=settings.jobs,
+            whole=settings.cores is None,
             disposable=settings.allocate is not None,
         )
 

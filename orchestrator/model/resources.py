@@ -41,6 +41,7 @@ class Capacity(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     jobs: int | None = None
     queue: bool = False
+    whole: bool = False  # `cores` is all that the machine has, so no build can use more
     disposable: bool = False  # allocated on demand: after a fault its name stands for a new machine
 
 
@@ -97,6 +98,7 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     cores: int
     memory: int
     gpus: int = 0
+    borrowed: int = 0  # those of its cores that are not set aside for it
     devices: tuple[Gpu, ...] = ()  # empty on a queue, which assigns its own
     hide_gpus: bool = False  # other builds of the run are promised them
     timeout: float | None = None  # the user's limit

@@ -38,19 +38,18 @@ def profile(build: Build, records: Sequence[Record]) -> Profile:
     whole = [record for record in records if record.success and not record.partial]
     if not whole:
         return GIANTS.get(build.software.casefold(), USUAL)
-    # Only a build on several cores shows how much of it is parallel.
     best = max(
         reversed(whole),
-        key=lambda record: (record.name == build.name, record.target == build.target, record.cores > 1),
+        key=lambda record: (record.name == build.name, record.target == build.target, record.cores > 2),
     )
     return _fitted(best)
 
 
 def _fitted(record: Record) -> Profile:
+    # On one or two cores, perhaps shared, a build cannot show how much of it is parallel.
+    parallel = (0.75 if record.cores <= 2 else 0.1) * record.cpu
     if record.cores > 1:
-        parallel = max(record.cpu - record.elapsed, 0.1 * record.cpu) / (1 - 1 / record.cores)
-    else:
-        parallel = 0.75 * record.cpu
+        parallel = max(parallel, (record.cpu - record.elapsed) / (1 - 1 / record.cores))
     parallel = min(parallel, 0.98 * record.elapsed * record.cores)
     return Profile(
         serial=max(0.1, record.elapsed - parallel / record.cores),

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from orchestrator.model.resources import Capacity, Gpu, Grant
 from orchestrator.model.state import BuildState, HostRecord, RunState
 
@@ -32,7 +34,7 @@ class Room:
             attempt = build.attempts[-1]
             given, age = attempt.attempt.grant, now - attempt.started
             self._gpus = [gpu for gpu in self._gpus if gpu not in given.devices]
-            self._use(build, given.cores, given.memory, max(given.expected - age, age / 10))
+            self._use(build, given.cores - given.borrowed, given.memory, max(given.expected - age, age / 10))
 
     @property
     def open(self) -> bool:
@@ -144,8 +146,23 @@ class Room:
             return
         cores = self._with_spare_cores()
         for (build, _, devices), count in zip(self._taken, cores, strict=True):
-            memory = self._memory_for(build, count)
-            yield build.build.key, grants.grant(build, count, memory, devices, hide_gpus=self._hide_gpus)
+            grant = grants.grant(
+                build, count, self._memory_for(build, count), devices, hide_gpus=self._hide_gpus
+            )
+            yield build.build.key, self._lend(build, grant) if count == 1 else grant
+
+    def _lend(self, build: BuildState, grant: Grant) -> Grant:
+        """Parallelism cannot change in mid-build: with one job, a long build ends up alone on an idle host.
+
+        It may run two jobs, if memory would allow that for every core and no rule's cores are at stake.
+        """
+        capacity, memory = self.capacity, self._memory_for(build, 2)
+        unpromised = capacity.whole and self._unruled == capacity.cores >= max(2, self._slots)
+        room = memory - grant.memory <= self._memory and memory * capacity.cores <= capacity.usable_memory
+        if not (unpromised and room and grants.most_cores(build) > 1):
+            return grant
+        self._memory -= memory - grant.memory
+        return replace(grant, cores=2, borrowed=1, memory=memory)
 
     def _with_spare_cores(self) -> list[int]:
         """Cores that no ready build wants go, one by one, where they save the most on the longest chain."""

@@ -3,7 +3,7 @@
 A build follows Amdahl's law, with seeded, heavy-tailed serial and parallel parts, and known giants are
 within a factor of two of the packaged guesses. The policy either knows nothing more, or has the history of
 one earlier build on 16 cores. The bound is the longer of the critical path with a whole host for each build
-and all work spread evenly over all cores.
+and all work spread evenly over all cores. A borrowed core counts for nothing.
 """
 
 import json
@@ -28,7 +28,7 @@ from orchestrator.policy.simulation import simulate
 from tests.support.lab import Lab
 
 CORES = 128
-HOST = Capacity(CORES, 512 * GIB, 460 * GIB)
+HOST = Capacity(CORES, 512 * GIB, 460 * GIB, whole=True)
 
 
 def real_graph(pattern: str) -> list[Build]:
@@ -69,7 +69,11 @@ def makespan(builds: Sequence[Build], truth: dict[str, Profile], hosts: int, *, 
         {build_key("t", name): demand for name, demand in demands.items()},
         {"t": tuple(capacities)},
     )
-    state = simulate(planned, capacities, lambda start: truth[start.key[2:]].seconds(start.grant.cores))
+    state = simulate(
+        planned,
+        capacities,
+        lambda start: truth[start.key[2:]].seconds(start.grant.cores - start.grant.borrowed),
+    )
     assert state.outcome == "succeeded"
     return state.updated
 

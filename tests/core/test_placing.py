@@ -39,6 +39,22 @@ def test_how_many_run_at_once(capacity, jobs, at_once):
     assert len(Play(TEN, {"a": capacity}, jobs=jobs).start()) == at_once
 
 
+@pytest.mark.parametrize(
+    ("capacity", "options", "parallelism"),
+    [
+        (host(2, whole=True), {}, [2, 2]),
+        (host(2), {}, [1, 1]),
+        (host(2, memory=4, whole=True), {}, [1, 1]),
+        (host(2, whole=True), {"jobs": 3}, [1, 1, 1]),
+        (host(2, whole=True), {"rules": [Rule("b0", cores=1)]}, [1, 1]),
+    ],
+)
+def test_a_build_on_one_core_borrows_a_second_where_that_harms_nobody(capacity, options, parallelism):
+    assert [
+        start.grant.cores for start in Play(TEN, {"a": capacity}, **options).start().values()
+    ] == parallelism
+
+
 def test_memory_limits_builds_before_cores_do():
     assert len(Play(TEN, {"a": host(64, memory=4)}).start()) == 2
     assert len(Play(TEN, {"a": host(2, memory=20)}, rules=[Rule(memory=8 * GIB)], jobs=6).start()) == 2
@@ -121,7 +137,8 @@ def test_any_run_keeps_within_its_hosts_and_ends(seed):
     chance = random.Random(seed)
     needs = random_graph(chance, 40)
     hosts = {
-        name: host(chance.choice([4, 16, 128]), chance.choice([16, 256]), 2) for name in "abc"[: 1 + seed % 3]
+        name: host(chance.choice([4, 16, 128]), chance.choice([16, 256]), 2, whole=True)
+        for name in "abc"[: 1 + seed % 3]
     }
     rules = [Rule("n1*", cores=4), Rule("n2*", memory=12 * GIB), Rule("*3", gpus=1)]
     play = Play(needs, hosts, rules=rules)
@@ -132,7 +149,7 @@ def test_any_run_keeps_within_its_hosts_and_ends(seed):
             keys = play.state.hosts[name].running if name in play.state.hosts else ()
             grants = [play[key].attempts[-1].attempt.grant for key in keys]
             devices = [gpu for grant in grants for gpu in grant.devices]
-            assert sum(grant.cores for grant in grants) <= capacity.cores
+            assert sum(grant.cores - grant.borrowed for grant in grants) <= capacity.cores
             assert sum(grant.memory for grant in grants) <= capacity.usable_memory
             assert len(devices) == len(set(devices))
         running = sorted(name for name in needs if play[name].status == "running")
