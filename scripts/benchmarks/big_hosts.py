@@ -92,7 +92,8 @@ def measure(quick: bool) -> list[Row]:
         for hosts in (1, 2, 5, 10, 50):
             ours = sum(makespan(builds, truth, hosts, with_history=with_history) for truth in samples)
             bound = sum(lower_bound(builds, truth, hosts) for truth in samples)
-            what = f"Simulated: {len(builds):,} builds, {hosts} x {CORES} cores, {'with' if with_history else 'no'} history"
+            known = "with history" if with_history else "no history"
+            what = f"Simulated: {len(builds):,} builds, {hosts} x {CORES} cores, {known}"
             peer = f"lower bound {duration_text(bound / len(samples))}"
             excess = f"+{ours / bound - 1:.0%}"
             rows.append(
