@@ -20,6 +20,7 @@ from . import attempts, commands, echoes, files, processes
 
 BEAT_SECONDS = 5
 GRACE_SECONDS = 5
+FULL_SECONDS = 60
 HANDOVER_SECONDS = 20
 DISMISSED = "-"
 _PR_SET_CHILD_SUBREAPER = 36
@@ -52,6 +53,7 @@ class Supervision:
         self._activity = 0
         self._next_beat = 0.0
         self._note = ""
+        self._full_until = 0.0
         self.start_clock()
 
     def path(self, name: str) -> str:
@@ -64,7 +66,15 @@ class Supervision:
     def elapsed(self) -> float:
         return time.monotonic() - self._began
 
+    def was_full(self) -> bool:
+        """Now or lately: room may be back by the time a build has failed, with nothing in its log."""
+        with contextlib.suppress(OSError):
+            if files.full(self.directory):
+                self._full_until = time.monotonic() + FULL_SECONDS
+        return time.monotonic() < self._full_until
+
     def say(self, text: str) -> None:
+        self.was_full()
         with contextlib.suppress(OSError):
             os.write(self._log, f"[orchestrator] {text}\n".encode(errors="replace"))
 
@@ -144,6 +154,7 @@ class Supervision:
             self.pause(min(0.5, max(0, timeout - self.elapsed())) if timeout else 0.5)
             if self.elapsed() >= next_sample:
                 next_sample = self.elapsed() + min(5, 1 + self.elapsed() / 30)
+                self.was_full()
                 self._used_memory(sum(member.resident for member in processes.family(self.me, marked=False)))
 
     def _reap(self, child: "subprocess.Popen[bytes]") -> bool:
@@ -199,7 +210,7 @@ def _supervise(directory: str) -> bool:
             supervision.say(f"stopped: {stop}")
     except Exception as error:
         supervision.say(str(error) if isinstance(error, OSError) else traceback.format_exc())
-    if not earned and not supervision.ending.get("reason") and files.full(directory):
+    if not earned and not supervision.ending.get("reason") and supervision.was_full():
         supervision.ending.update(reason="disk-full", message=f"no room in {directory}")
     supervision.close()
     if not earned:

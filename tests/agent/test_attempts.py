@@ -157,6 +157,11 @@ def test_a_full_work_folder_still_gets_an_exit_record(attempt, machine, tmp_path
     assert staged.start().ending()["success"]
 
 
+def test_a_disk_that_was_full_just_before_a_failure_is_its_reason(attempt):
+    script = "cat /dev/zero > small/filler; sleep 3; rm small/filler; exit 1"
+    assert attempt(script, folder="small").start().ending()["reason"] == "disk-full"
+
+
 def test_a_success_on_a_full_disk_is_not_called_a_failure_too(attempt, machine, tmp_path):
     lucky = attempt(GATE, folder="small").start().wait_for_line("waiting")
     machine.fill(tmp_path / "small")
