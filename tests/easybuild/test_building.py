@@ -173,3 +173,26 @@ def test_a_hierarchy_with_a_wrapper_module(lab):
     assert lab.json("submit", "--dry-run", recipe, *options)["problems"] == []
     said = lab.run("submit", "--dry-run", recipe, "--rebuild", "Jdk/11.0.2", *options).stdout
     assert said.count("Core/Jdk/11.0.2") and "Compiler/GCCcore/12/app/1" in said
+
+
+def test_a_build_waits_for_what_an_installed_module_has_lost(lab):
+    install(lab, "middle/1", ["base/1"])
+    recipes = lab.recipe("base"), lab.recipe("top", ["middle"])
+    assert lab.builds("submit", "--dry-run", *recipes)["top/1"]["needs"] == ["base/1"]
+
+
+def test_a_configuration_file_that_would_have_each_eb_do_more(lab):
+    """Its paths are relative, and resume comes from a shell that has lost the site's modules."""
+    (lab.root / "eb.cfg").write_text(
+        "[config]\ninstallpath = relative\n[basic]\nrobot = recipes\nrebuild = True\n"
+        "[override]\nhidden = True\nread-only-installdir = True\n"
+    )
+    install(lab, "site/1")
+    lab.recipe("base", run=[f"test -e {lab.root}/allowed"]), lab.recipe("top", ["base", "site"])
+    lab.env["EASYBUILD_CONFIGFILES"] = "eb.cfg"
+    lab.run("submit", "top-1.eb", status=1, env={"MODULEPATH": str(lab.prefix / "modules/all")})
+    (lab.root / "allowed").touch()
+    del lab.env["LMOD_CMD"], lab.env["EASYBUILD_CONFIGFILES"]
+    builds = lab.builds("resume")
+    assert set(builds) == {"base/1", "top/.1"} and "resolving dependencies" not in log_of(builds["top/.1"])
+    assert (lab.root / "relative/modules/all/top/.1.lua").exists()

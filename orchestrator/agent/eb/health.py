@@ -57,6 +57,10 @@ class Health:
             todo += new
         return seen
 
+    def awaited(self, name: str) -> Set[str]:
+        """The builds of this plan without which an installed module does not load."""
+        return {each for each in self._closure(name) if each in self._walk.builds}
+
     def broken(self, names: Set[str]) -> Dict[str, Tuple[str, str]]:
         """For each that does not work: the module to rebuild, and why."""
         found, doubtful = {}, {}

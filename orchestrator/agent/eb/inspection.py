@@ -21,6 +21,7 @@ class Inspector:
     def __init__(self, session: Session, question: Dict[str, Any]) -> None:
         self._session = session
         self._spare = question["spare"]
+        self._thawed, self._folders = question["first"], question["fallback"]
         self._hashes = sources.Hashes(question["hashes"])
         shortcuts.make_easyblocks_harmless()
         sources.only_look()
@@ -55,8 +56,11 @@ class Inspector:
             return []
         certain = any(fetches) and not self._fetch_hook
         sorting = Availability(self._session, block, module, certain)
-        spare = self._spare and f"{self._spare}/builds/{tree.flat(module)}"
-        for source in sources.of_block(block, spare):
+        spare = [f"{self._spare}/builds/{tree.flat(module)}"] if self._spare else []
+        # A frozen recipe has its patches there, and a recipe that --try made has left them behind.
+        first = spare if spare and block.cfg.path.startswith((self._spare, *self._thawed)) else []
+        last = spare + (self._folders if self._session.tweaking else [])
+        for source in sources.of_block(block, first, last):
             sorting.add(source, self._hashes)
         found.update(files=sorting.files, downloads=sorting.downloads, lacking=sorting.lacking)
         found["own_fetch"] = not certain or bool(block.cfg.get("source_deps"))
@@ -148,7 +152,7 @@ def _of_recipe(recipe: Any, module: str) -> List[Problem]:
     if wanted and LooseVersion(wanted) > version.VERSION:
         message = f"it needs EasyBuild {wanted}, and this is {version.VERSION}"
         problems.append(problem(module, "recipe", message, "Update EasyBuild."))
-    if os.environ.get(variable):
+    if os.environ.get(variable) and recipe["name"] not in (config.build_option("allow_loaded_modules") or ()):
         message = f"a module of {recipe['name']} is loaded (${variable} is set), so eb refuses to build it"
         problems.append(problem(module, "configure", message, f"Run `module unload {recipe['name']}` first."))
     return problems

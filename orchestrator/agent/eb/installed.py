@@ -60,7 +60,7 @@ def affected(session: Session, rebuilt: List[Node]) -> Dict[str, List[str]]:
         for opened in re.findall(r'"MODULEPATH", .*"([^"/][^"]*)"\)\)|module use .*"([^"]+)" \]', text):
             below = (opened[0] or opened[1]).rstrip("/") + "/"
             users.setdefault(name, set()).update(other for other in listing if other.startswith(below))
-    found = {node["module"]: _reach(node["module"], users) for node in rebuilt if node["exists"]}
+    found = {node["module"]: reach(node["module"], users) for node in rebuilt if node["exists"]}
     return {module: sorted(names) for module, names in found.items() if names}
 
 
@@ -69,7 +69,7 @@ def _closest(user: str, candidates: List[str]) -> List[str]:
     return [name for name in candidates if shared[name] == max(shared.values())]
 
 
-def _reach(start: str, edges: Dict[str, Set[str]]) -> Set[str]:
+def reach(start: str, edges: Dict[str, Set[str]]) -> Set[str]:
     seen, todo = {start}, [start]
     while todo:
         new = edges.get(todo.pop(), set()) - seen
@@ -93,6 +93,7 @@ def changed(session: Session, records: tree.Records, walk: Walk, used: Set[str])
             continue
         node = walk.installed.get(module)
         path = node["path"] if node else easyconfig.robot_find_easyconfig(built["name"], built["version"])
+        path = path or walk.beside(f"{built['name']}-{built['version']}.eb")
         if not path and os.path.isfile(built["origin"]):
             path = built["origin"]
         if path and (recipes.hash_of(path) != built["hash"] or _patch_differs(path, built["patches"])):

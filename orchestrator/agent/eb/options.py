@@ -1,7 +1,7 @@
 """Which of eb's options planning uses up, and which are left for each build."""
 
 import os
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, Iterable, List, Tuple
 
 from .. import Refusal
 
@@ -50,7 +50,7 @@ _CHOOSING = (
 )
 # eb applies these to the recipes that it is given, and not to their dependencies.
 PER_BUILD = ("force", "hidden", "rebuild", "set-default-module")
-_OURS = ("job", "parallel", "robot", "robot-paths", "tmp-logdir")
+_OURS = ("color", "job", "output-style", "parallel", "robot", "robot-paths", "tmp-logdir")
 
 _DRY = "Use `orchestrator plan` or `orchestrator submit --dry-run`."
 _REFUSED = {
@@ -93,6 +93,34 @@ def anchored(words: List[str], cwd: str) -> List[str]:
     ]
 
 
+def left_relative(options: Any) -> List[str]:
+    """Words for the relative paths that configuration files hold. Ask before eb makes some absolute."""
+    found = []
+    for name, separator in _PATHS.items():
+        value = value_of(options, name)
+        paths = [value] if isinstance(value, str) else list(value or ()) if value is not True else []
+        if not all(map(os.path.isabs, paths)) and name != "configfiles":
+            found.append(f"--{name}={(separator or '').join(map(os.path.abspath, paths))}")
+    return found
+
+
+def restore_shell(earlier: Dict[str, str]) -> Dict[str, str]:
+    """A run may be resumed from a shell that lacks the first one's modules. Returns what was put back."""
+    restored = {name: value for name, value in earlier.items() if name not in os.environ}
+    now = os.environ.get("MODULEPATH", "").split(":")
+    lost = [path for path in earlier.get("MODULEPATH", "").split(":") if path and path not in now]
+    if lost:
+        restored["MODULEPATH"] = ":".join(filter(None, now + lost))
+    os.environ.update(restored)
+    return restored
+
+
+def shell() -> Dict[str, str]:
+    return {
+        name: os.environ[name] for name in ("MODULEPATH", "LMOD_CMD", "MODULES_CMD") if name in os.environ
+    }
+
+
 def _option_of(variable: str) -> str:
     return variable[len("EASYBUILD_") :].lower().replace("_", "-")
 
@@ -122,8 +150,8 @@ def _used_up(name: str) -> bool:
     return name.startswith("try-") or name in (*_CHOOSING, *INPUTS, *PER_BUILD, *_OURS)
 
 
-def used_up_variables() -> List[str]:
-    return [name for name in os.environ if name.startswith("EASYBUILD_") and _used_up(_option_of(name))]
+def used_up_variables(names: Iterable[str]) -> List[str]:
+    return [name for name in names if name.startswith("EASYBUILD_") and _used_up(_option_of(name))]
 
 
 def named(words: List[str], parser: Any) -> List[Tuple[str, List[str]]]:

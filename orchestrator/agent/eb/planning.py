@@ -38,7 +38,7 @@ def plan(session: Session, question: Dict[str, Any]) -> Dict[str, Any]:
         session.robot_path.extend(fallback)
         fallback = []
         recipes.forget_all()
-    known = roots.known_names(session.robot_path) if unresolved else set()
+    known = roots.known_names(session.robot_path, question["fallback"]) if unresolved else set()
     for count, each in enumerate(unresolved):
         each["hint"] = roots.nearest(each["file"], known) if count < 20 else ""
     answer = {
@@ -104,6 +104,7 @@ def describe_site(session: Session) -> Dict[str, Any]:
         "platform": facts.describe_platform(),
         "optarch": str(option("optarch") or ""),
         "variables": session.variables,
+        "shell": session.shell,
         "words": options.for_builds(session.given),
         "shaping": options.shaping(session.given),
         "compiled": _compiled(),
@@ -196,7 +197,7 @@ def _unresolved(walk: Walk) -> List[Dict[str, Any]]:
 def _connect(walk: Walk) -> Set[str]:
     """Give each build its `needs` and `uses`, and return the installed modules that matter."""
     used = {module for module in walk.requested if module not in walk.builds}
-    rebuilding = any(node["rebuild"] and node["exists"] for node in walk.builds.values())
+    rebuilding = any(node["rebuild"] for node in walk.builds.values())
     for module, node in walk.builds.items():
         listed = {each["module"]: each for each in node["dependencies"]}
         node["requested"], node["direct"] = module in walk.requested, sorted(listed)

@@ -64,8 +64,9 @@ def capabilities(walk: Walk) -> List[str]:
 def _of_installed(session: Session, walk: Walk, site: Dict[str, Any], used: Set[str]) -> List[Problem]:
     nodes = walk.builds.values()
     external = {each["module"] for node in nodes for each in node["dependencies"] if each.get("external")}
-    problems = []
-    for name, (culprit, why) in sorted(Health(session, walk, site).broken(used - external).items()):
+    health = Health(session, walk, site)
+    problems = _order_around_gaps(walk, {name: health.awaited(name) for name in used})
+    for name, (culprit, why) in sorted(health.broken(used - external).items()):
         fix = f"Add --rebuild {culprit}."
         users = sorted(node["module"] for node in nodes if name in node["uses"])
         problems += [
@@ -76,6 +77,26 @@ def _of_installed(session: Session, walk: Walk, site: Dict[str, Any], used: Set[
             problems.append(
                 problem(name, "missing-dependency", f"{name} counts as installed, but {why}", fix)
             )
+    return problems
+
+
+def _order_around_gaps(walk: Walk, awaited: Dict[str, Set[str]]) -> List[Problem]:
+    """A build must wait for what its installed dependencies load, if this plan builds that."""
+    problems = []
+    needs = {module: set(node["needs"]) for module, node in walk.builds.items()}
+    for module, node in sorted(walk.builds.items()):
+        gaps = {gap: name for name in node["uses"] for gap in awaited[name] - needs[module]}
+        for gap, name in sorted(gaps.items()):
+            if gap == module or module in installed.reach(gap, needs):
+                message = (
+                    f"it needs {name}, which does not load until {gap} is built, and that needs this first"
+                )
+                problems.append(
+                    problem(module, "missing-dependency", message, f"Build {gap} without {name}.")
+                )
+            else:
+                needs[module].add(gap)
+        node["needs"] = sorted(needs[module])
     return problems
 
 

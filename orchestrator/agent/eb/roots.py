@@ -8,7 +8,7 @@ from typing import Dict, List, Set, Tuple
 from easybuild.framework.easyconfig import tools, tweak
 from easybuild.tools import config, filetools
 
-from .. import Refusal
+from .. import Refusal, files
 from . import recipes
 from .session import Session, explain
 
@@ -60,8 +60,10 @@ def nearest(name: str, choices: Set[str]) -> str:
     return f" Did you mean {folded[close[0]]}?" if close else ""
 
 
-def known_names(robot_path: List[str]) -> Set[str]:
-    return {name for folder in robot_path for name in _all_recipes(folder)}
+def known_names(robot_path: List[str], shallow: List[str]) -> Set[str]:
+    """A folder in `shallow` may be a home directory."""
+    names = (files.names(folder) if folder in shallow else _all_recipes(folder) for folder in robot_path)
+    return {name for each in names for name in each if name.endswith(".eb")}
 
 
 def _from_github(given: List[str]) -> List[str]:

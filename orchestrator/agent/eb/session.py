@@ -26,6 +26,8 @@ class Session:
         self.variables = {
             name: variables[name] for name in variables.keys() - question.get("wrapper_variables", ())
         }
+        self.variables.update(words.restore_shell(question.get("shell", {})))
+        self.shell = words.shell()
         given = [
             word
             for base, part in question["words"]
@@ -33,7 +35,7 @@ class Session:
         ]
         options.check_root_usage = lambda **_: None  # only building as root is unwise
         ours = ["--tmpdir=" + scratch, "--disable-logtostdout", "--output-style=basic"]
-        _bring_spares(question.get("spare_site_files", {}))
+        anchors = _adjust_configuration(question.get("spare_site_files", {}))
         with _option_errors():
             parsed, settings = options.set_up_configuration(
                 [*question.get("wrapper_words", ()), *given, *ours], logfile=os.devnull, silent=True
@@ -43,7 +45,7 @@ class Session:
         self.configured_elsewhere = bool(
             parsed.configfile_parser.sections() or question.get("wrapper_variables")
         )
-        self.given = words.named(given, parsed.parser)
+        self.given = words.named(given + anchors, parsed.parser)
         self.build_specs, self.robot_path = settings[0], config.build_option("robot_path")
         self.tweaking, self.tweaked_paths = settings[6] and settings[0], settings[8]
         config.update_build_option("check_osdeps", False)  # preflight asks, once for each package
@@ -72,21 +74,27 @@ class Session:
             self.objection = explain(error).partition(" This is not recommended")[0]
 
 
-def _bring_spares(spares: Dict[str, List[str]]) -> None:
-    """Put frozen copies in the place of hooks and the like that are gone, wherever they were configured."""
+def _adjust_configuration(spares: Dict[str, List[str]]) -> List[str]:
+    """Put frozen copies in the place of hooks and the like that are gone, wherever they were configured.
+
+    The result fills, when eb reads its options, with words that make the remaining relative paths absolute.
+    """
     from easybuild.tools.options import EasyBuildOptions
 
     postprocess = EasyBuildOptions.postprocess
+    anchors: List[str] = []
 
-    def with_spares(parsed: Any) -> None:
+    def adjusted(parsed: Any) -> None:
         for name, copies in spares.items():
             present = [path for path in listed(words.value_of(parsed.options, name)) if glob.glob(path)]
             if copies:
                 value = [*present, *copies] if name in words.LISTS else [*present, *copies][0]
                 setattr(parsed.options, name.replace("-", "_"), value)
+        anchors.extend(words.left_relative(parsed.options))
         postprocess(parsed)
 
-    EasyBuildOptions.postprocess = with_spares
+    EasyBuildOptions.postprocess = adjusted
+    return anchors
 
 
 def _share_tool() -> Any:

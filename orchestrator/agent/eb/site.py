@@ -102,7 +102,7 @@ def ask(program: str, question: Dict[str, Any], launcher: List[str]) -> Any:
     environment: Dict[str, Optional[str]] = {"EB_SCRIPT_PATH": found.eb, "FANCYLOGGER_IGNORE_MPI4PY": "1"}
     environment.update(found.variables)
     question = dict(question, wrapper_words=found.words, wrapper_variables=list(found.variables))
-    answer = programs.ask([*launcher, found.python], "eb." + program, question, environment)
+    answer = programs.ask([*launcher, found.python], "eb." + program, question, environment, cwd="/")
     return dict(answer, eb=found.eb, python=found.python)
 
 

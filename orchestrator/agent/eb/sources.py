@@ -66,18 +66,23 @@ def source_paths(block: Any) -> List[str]:
 class _Recorder:
     """Stands in for the easyblock's `obtain_file`, and downloads nothing."""
 
-    def __init__(self, block: Any, spare: Optional[str]) -> None:
+    def __init__(self, block: Any, first: List[str], last: List[str]) -> None:
         self._block = block
-        self._spare = spare
+        self._first, self._last = first, last
         self._obtain = getattr(block, "obtain_file_raise_on_failure", block.obtain_file)
         self.sources: Dict[str, Source] = {}
 
     def _find(self, name: str, extension: bool, elsewhere: Optional[str]) -> Optional[str]:
+        def within(folders: List[str]) -> Optional[str]:
+            paths = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
+            return next(filter(os.path.isfile, paths), None)
+
         try:
-            return str(self._obtain(name, extension=extension, no_download=True, alt_location=elsewhere))
+            return within(self._first) or str(
+                self._obtain(name, extension=extension, no_download=True, alt_location=elsewhere)
+            )
         except EasyBuildError:
-            spare = self._spare and os.path.normpath(os.path.join(self._spare, name))
-            return spare if spare and os.path.isfile(spare) else None
+            return within(self._last)
 
     def __call__(self, filename: str, extension: bool = False, **arguments: Any) -> Optional[str]:
         block, elsewhere = self._block, arguments.get("alt_location")
@@ -120,9 +125,9 @@ class _Recorder:
         return path or _ABSENT + place
 
 
-def of_block(block: Any, spare: Optional[str]) -> List[Source]:
-    """`spare` is a folder to look in last. The fetch step itself is not run: some do more than fetch."""
-    recorder, recipe = _Recorder(block, spare), block.cfg
+def of_block(block: Any, first: List[str], last: List[str]) -> List[Source]:
+    """`first` and `last` are more folders to look in. The fetch step is not run: some do more than fetch."""
+    recorder, recipe = _Recorder(block, first, last), block.cfg
     block.obtain_file = recorder
     listed = recipe["sources"] or ("data_sources" in recipe and recipe["data_sources"])
     checksums = recipe["checksums"]

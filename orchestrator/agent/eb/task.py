@@ -18,10 +18,11 @@ NFS_SECONDS = 120
 
 def run(supervision: Supervision) -> None:
     spec = supervision.spec
+    os.environ.update(spec["variables"])
     records = tree.Records(spec["software"])
     with _umask(spec["umask"]):
         os.makedirs(spec["software"], exist_ok=True)
-    lock = locks.Lock(records.lock_folder(spec["module"]))
+    lock = locks.Lock(records.lock_folder(spec["lock"]))
     _await_dependencies(supervision, records)
     _take(supervision, lock, records)
     supervision.entitled = lock.held
@@ -43,7 +44,7 @@ def run(supervision: Supervision) -> None:
 def recover(directory: str, job: Dict[str, Any]) -> bool:
     spec = job["spec"]
     records = tree.Records(spec["software"])
-    lock = locks.Lock(records.lock_folder(spec["module"]))
+    lock = locks.Lock(records.lock_folder(spec["lock"]))
     logs = Logs(directory, job["log"])
     logs.collect(failed=True)
     _remove_temporary(logs)
@@ -184,14 +185,16 @@ def _install(supervision: Supervision, records: tree.Records, lock: locks.Lock) 
             raise Stop()
         if check_only:
             # --module-only leaves out the step that does this.
-            subprocess.run(["chmod", "-R", "go-w,+rX", installdir], check=False)
+            with _umask(spec["umask"]):
+                subprocess.run(["chmod", "-R", "go-w,+rX", installdir], check=False)
         _verify(supervision)
     except BaseException as error:
         logs.collect(failed=True)
         if getattr(error, "reason", "") not in ("", "unverified"):
             _remove_temporary(logs)
         if lock.held():
-            keep = check_only or (fresh and spec["keepable"] and logs.only_the_check_failed())
+            whole = getattr(error, "reason", "") == "unverified" or logs.only_the_check_failed()
+            keep = check_only or (fresh and spec["keepable"] and whole and os.path.isdir(installdir))
             undo.roll_back(undo_path, keep_installation=keep)
             if keep:
                 _note_built(records, module, {"kept": True})
@@ -215,6 +218,7 @@ def _read_by_eb() -> int:
 
 def _note_built(records: tree.Records, module: str, record: Dict[str, Any]) -> None:
     with records.shared():
+        os.makedirs(records.lock_folder(module), exist_ok=True)
         files.save(records.built_path(module), record)
 
 
@@ -233,8 +237,7 @@ def _call_eb(supervision: Supervision, words: List[str]) -> int:
     except Refusal as refusal:
         raise Stop("rejected", f"{refusal}. {refusal.fix}") from None
     environment: Dict[str, Optional[str]] = {
-        **spec["variables"],
-        **dict.fromkeys(options.used_up_variables()),
+        **dict.fromkeys(options.used_up_variables(os.environ)),
         "EB_PYTHON": python,
         "EASYBUILD_IGNORE_LOCKS": "1",  # we hold eb's lock already
         "EASYBUILD_OUTPUT_STYLE": "basic",

@@ -72,7 +72,8 @@ class Walk:
         names = {module, node["name"], f"{node['name']}/{node['version']}", os.path.basename(node["path"])}
         node["named"] = sorted(word for word in self._rebuild if word in names)
         again = (bool(node["named"]) or (root and self._forced)) and module not in self._succeeded
-        node["rebuild"] = again and (node["exists"] or self._session.tool.exist([module])[0] or root)
+        there = node["exists"] or module in self._unfinished or self._session.tool.exist([module])[0]
+        node["rebuild"] = again and (there or root)
         node["build"] = again or not node["exists"] or (root and module in self._unfinished)
 
     def missing(self, dependency: Dict[str, Any]) -> bool:
@@ -116,7 +117,7 @@ class Walk:
         (self.builds if node["build"] else self.installed)[module] = node
         return True
 
-    def _beside(self, name: str) -> Optional[str]:
+    def beside(self, name: str) -> Optional[str]:
         """An installed module's recipe may lie with those that were asked for."""
         return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in self._fallback)), None)
 
@@ -129,7 +130,7 @@ class Walk:
             wanted = building or self._rebuild or (matters and self.builds)
             if not wanted or dependency.get("external") or self._queued.get(module, -1) >= building:
                 continue
-            path = dependency["path"] or (None if building else self._beside(dependency["file"]))
+            path = dependency["path"] or (None if building else self.beside(dependency["file"]))
             if path:
                 self._queued[module] = building
                 self._queue.append(Visit(path, module, dependency["hidden"], dependency["wanted"], building))

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from orchestrator.model.attempt import Ending
 from orchestrator.model.plan import Build, Problem, Request, TargetPlan
 from orchestrator.model.protocols import Earlier, Host, Job, Work
@@ -29,6 +31,7 @@ class EasyBuildBuilder:
         self._local = local
         self._snapshots: dict[str, Snapshot] = {}
         self._indexed: tuple[TargetPlan, dict[str, Build]] | None = None
+        self._platform: Platform | None = None
         self._shipping: dict[str, threading.Lock] = {}
 
     def plan(
@@ -46,12 +49,14 @@ class EasyBuildBuilder:
     def check_host(
         self, plan: TargetPlan, host: Host, platform: Platform, peer: Host | None
     ) -> list[Problem]:
-        return hosts.check(plan, host, platform, peer)
+        # A login node may plan for compute nodes of another kind, and it is those that others must match.
+        if host.name == plan.details["host"] and host.facts().platform == plan.platform:
+            self._platform = platform
+        return hosts.check(replace(plan, platform=self._platform or plan.platform), host, platform, peer)
 
     def freeze(self, plan: TargetPlan, host: Host, inputs: Path) -> None:
         generation = plan.details["generation"]
-        if not (inputs / generation).exists():
-            self._snapshots.pop(generation).write(host, inputs / generation)
+        self._snapshots.pop(generation).write(host, inputs / generation)
 
     def fetch(self, work: Work, host: Host) -> bool:
         return fetching.fetch(work, host, self._local, self._cache / "sources")

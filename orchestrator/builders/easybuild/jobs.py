@@ -33,6 +33,8 @@ def job(work: Work, builds: dict[str, Build]) -> Job:
     hooks = settings["rooted_hooks"]
     spec = {key: settings[key] for key in ("software", "modules", "tool", "umask", "eb", "lock_patience")} | {
         "module": name,
+        # The wrappers of one software all write the same .modulerc.
+        "lock": f"{os.path.dirname(name)}/.modulerc" if details.get("wrapper") else name,
         "installdir": details["installdir"],
         "module_files": _module_files(build, settings),
         "wrapper": details.get("wrapper", False),

@@ -132,6 +132,7 @@ class Planner:
         return settings | {
             "eb": [answer["eb"], answer["python"]],
             "variables": settings["variables"] if self._host.is_local else {},
+            "shell": settings["shell"] if self._host.is_local and not self._launcher else {},
             "robot_path": [path for path in settings["robot_path"] if resolution.lasting(path)],
             "capabilities": answer.get("capabilities", []),
             "elsewhere": answer["elsewhere"],

@@ -56,6 +56,7 @@ class Resolution:
             ],
             "cwd": request.cwd if local else "~",
             "defaults": request.environment if local else {},
+            "shell": earlier.plan.details["groups"][0]["shell"] if earlier and local else {},
             "recipes": [path for paths in self._asked.values() for path in paths],
             "first": thaw.first(),
             "fallback": [*map(stage.there, folders), *thaw.last()],
@@ -119,6 +120,7 @@ class Resolution:
             name: File(described[path]["hash"], described[path].get("data"), self._source(path))
             for name, path in layout.items()
         }
+        files["robot/.keep"] = File("", "", Origin("", False))  # eb reads the first folder that exists whole
         origins = {
             name: Origin("", False)
             if described[path]["temporary"]
