@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -196,3 +198,22 @@ def test_a_configuration_file_that_would_have_each_eb_do_more(lab):
     builds = lab.builds("resume")
     assert set(builds) == {"base/1", "top/.1"} and "resolving dependencies" not in log_of(builds["top/.1"])
     assert (lab.root / "relative/modules/all/top/.1.lua").exists()
+
+
+def test_two_targets_never_build_in_one_folder(lab):
+    lab.env["EASYBUILD_BUILDPATH"] = str(lab.root / "scratch")
+    lab.configure("".join(f'[targets.{name}.easybuild]\ninstallpath = "{name}"\n' for name in "ab"))
+    recipe = lab.recipe("app", run=["echo %(builddir)s > %(installdir)s/where"])
+    lab.run("submit", recipe, "--target", "a", "--target", "b")
+    for name in "ab":
+        assert (
+            (lab.root / name / "software/app/1/where").read_text().startswith(f"{lab.root}/scratch/{name}/")
+        )
+
+
+def test_the_command_of_an_attempt_can_be_pasted(lab):
+    recipe = lab.recipe("app", run=[f"test -e {lab.root}/allowed"])
+    info = log_of(lab.builds("submit", recipe, status=1)["app/1"], "build.info")
+    (lab.root / "allowed").touch()
+    subprocess.run(re.search("(?m)^command=(.*)", info)[1], shell=True, env=lab.env, check=True)
+    assert loads(lab, "app/1")

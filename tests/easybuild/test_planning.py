@@ -53,10 +53,7 @@ MORE_SITES = {
     "two generations": ([FFTW, "HDF5-1.14.3-gompi-2023b.eb"], ["--use-existing-modules"]),
     "hierarchy": (["SciPy-bundle-2023.07-gfbf-2023a.eb"], ["--module-naming-scheme=CategorizedHMNS"]),
     "another version": ([FFTW], ["--try-amend=versionsuffix=-x", "--hidden"]),
-    "forced": (
-        [FFTW, "zlib-1.2.13-GCCcore-12.3.0.eb"],
-        ["--fixed-installdir-naming-scheme", "--ignore-index"],
-    ),
+    "several recipes": ([FFTW, "zlib-1.2.13-GCCcore-12.3.0.eb", XML], ["--add-system-to-minimal-toolchains"]),
 }
 
 

@@ -85,8 +85,10 @@ def changed(session: Session, records: tree.Records, walk: Walk, used: Set[str])
     while todo:
         module = todo.pop()
         built = records.built(module)
-        file = None if "hash" in built else session.tool.file_of(module)
-        below = loads(text_of(file)) if file else built.get("dependencies", [])
+        file = session.tool.file_of(module)
+        if built and file and os.path.getmtime(file) > os.path.getmtime(records.built_path(module)):
+            built = {}  # someone has built it again, without us
+        below = built.get("dependencies") or (loads(text_of(file)) if file else [])
         todo += [name for name in below if name not in seen]
         seen.update(below)
         if "hash" not in built or module in walk.builds:

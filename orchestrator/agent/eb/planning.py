@@ -90,6 +90,7 @@ def describe_site(session: Session) -> Dict[str, Any]:
         "software": os.path.abspath(config.install_path("software")),
         "modules": modules.own_root(),
         "module_classes": os.path.abspath(config.install_path("mod")),
+        "buildpath": os.path.abspath(config.build_path()),
         "suffix": ".lua" if option("module-syntax") == "Lua" else "",
         "locks": not option("ignore-locks") and os.path.dirname(filetools.det_lock_path("any")),
         "lock_patience": option("wait-on-lock-limit") or 0,

@@ -146,6 +146,8 @@ def describe(session: Session, parsed: Dict[str, Any]) -> Node:
 
 
 def failure(error: BaseException, path: str) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return f"byte {error.start} is not UTF-8, which is all that EasyBuild reads; save it as UTF-8"
     text = explain(error)
     for opening in (f"Failed to process easyconfig {path}: ", "Parsing easyconfig file failed: "):
         text = text.replace(opening, "", 1)

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import os
+import re
 from typing import Dict, List, Set, Tuple
 
 from easybuild.framework.easyconfig import tools, tweak
@@ -51,7 +52,9 @@ def _locate(names: List[str], robot_path: List[str]) -> Tuple[Dict[str, str], Se
 def nearest(name: str, choices: Set[str]) -> str:
     stem = name.casefold()[:-3] if name.endswith(".eb") else name.casefold()
     folded = {choice.casefold()[:-3]: choice for choice in choices}
-    longer = sorted(choice for choice in folded if choice.startswith(stem + "-"))
+    # For a software's bare name, its newest recipe.
+    versions = re.compile(re.escape(stem) + ("-" if re.search(r"-\d", stem) else r"-\d+\b"))
+    longer = sorted(filter(versions.match, folded), key=lambda each: list(map(int, re.findall(r"\d+", each))))
     if stem not in folded and longer:
         return f" Did you mean {folded[longer[-1]]}?"
     # Comparing with every name takes seconds. A typo leaves the beginning or the end as it is.

@@ -2,15 +2,13 @@
 
 import contextlib
 import os
-import re
 import subprocess
-import tempfile
 import time
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterator, Optional
 
-from .. import Refusal, files, locks, processes
+from .. import files, locks, processes
 from ..supervisor import Stop, Supervision
-from . import loading, options, site, tree, undo
+from . import calling, loading, tree, undo
 from .logs import Logs
 
 NFS_SECONDS = 120
@@ -174,13 +172,13 @@ def _install(supervision: Supervision, records: tree.Records, lock: locks.Lock) 
     was_kept = not had_module and os.path.isdir(installdir) and bool(records.built(module).get("kept"))
     check_only = bool(spec["check_words"]) and was_kept
     fresh = was_kept or not (had_module or os.path.lexists(installdir))
-    supervision.activity = lambda: logs.size() + _read_by_eb()
+    supervision.activity = lambda: logs.size() + calling.read_by_eb()
     with records.shared():
         undo.record(undo_path, spec)
     try:
         if not check_only:
             undo.set_aside(spec, copy=spec["in_place"])
-        status = _call_eb(supervision, spec["words"] + (spec["check_words"] if check_only else []))
+        status = calling.call_eb(supervision, spec["words"] + (spec["check_words"] if check_only else []))
         if status:
             raise Stop()
         if check_only:
@@ -209,13 +207,6 @@ def _install(supervision: Supervision, records: tree.Records, lock: locks.Lock) 
     _note_built(records, module, dict(spec["record"], run=supervision.job["run"]))
 
 
-def _read_by_eb() -> int:
-    """EasyBuild 5 keeps a command's output in memory until it ends, but the kernel counts what eb reads."""
-    children = files.read(f"/proc/self/task/{os.getpid()}/children", 0, -1).split()[:1]
-    counts = [files.read(f"/proc/{int(pid)}/io", 0, 100).split() for pid in children]
-    return sum(int(words[1]) for words in counts if words)
-
-
 def _note_built(records: tree.Records, module: str, record: Dict[str, Any]) -> None:
     with records.shared():
         os.makedirs(records.lock_folder(module), exist_ok=True)
@@ -228,41 +219,6 @@ def _remove_temporary(logs: Logs) -> None:
     if folder:
         with contextlib.suppress(OSError):
             files.remove(folder)
-
-
-def _call_eb(supervision: Supervision, words: List[str]) -> int:
-    spec = supervision.spec
-    try:
-        eb, python = spec["eb"] if site.find_eb() == spec["eb"][0] else site.installation()[:2]
-    except Refusal as refusal:
-        raise Stop("rejected", f"{refusal}. {refusal.fix}") from None
-    environment: Dict[str, Optional[str]] = {
-        **dict.fromkeys(options.used_up_variables(os.environ)),
-        "EB_PYTHON": python,
-        "EASYBUILD_IGNORE_LOCKS": "1",  # we hold eb's lock already
-        "EASYBUILD_OUTPUT_STYLE": "basic",
-        "EASYBUILD_COLOR": "never",
-        "PYTHONUNBUFFERED": "1",
-    }
-    if spec["bytecode"]:  # eb hides PYTHON* variables from the commands that it runs
-        environment.update(PYTHONPYCACHEPREFIX=spec["bytecode"], PYTHONDONTWRITEBYTECODE=None)
-    for frozen, (original, digest) in spec["originals"].items():
-        if os.path.isfile(original) and files.sha256(original) == digest:
-            words = [word.replace(frozen, original) for word in words]
-    with _plainly_named(os.path.dirname(supervision.directory)) as (folder, plain):
-        words = [word.replace(folder, plain) for word in words]
-        return supervision.execute([eb, *words], environment, cwd=supervision.directory)
-
-
-@contextlib.contextmanager
-def _plainly_named(folder: str) -> Iterator[Tuple[str, str]]:
-    """eb puts the paths of patches into shell commands unquoted, and splits options at commas and colons."""
-    if re.fullmatch(r"[\w./@+-]+", folder):
-        yield folder, folder
-        return
-    with tempfile.TemporaryDirectory(prefix="orchestrator-", dir="/tmp") as links:
-        os.symlink(folder, links + "/run")
-        yield folder, links + "/run"
 
 
 def _verify(supervision: Supervision) -> None:

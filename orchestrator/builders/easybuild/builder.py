@@ -27,6 +27,7 @@ _SHORTER = {
 class EasyBuildBuilder:
     def __init__(self, target: TargetSettings, state: Path, local: Callable[[], Host]) -> None:
         self._target = target
+        self._state = state
         self._cache = state / "cache"
         self._local = local
         self._snapshots: dict[str, Snapshot] = {}
@@ -65,10 +66,10 @@ class EasyBuildBuilder:
         indexed = self._indexed
         if not indexed or indexed[0] is not work.plan:
             indexed = self._indexed = work.plan, {build.name: build for build in work.plan.builds}
-        return jobs.job(work, indexed[1])
+        return jobs.job(work, indexed[1], jobs.inputs_on_host(work, self._state))
 
     def ship(self, work: Work, host: Host) -> None:
-        folder = jobs.inputs_on_host(work)
+        folder = jobs.inputs_on_host(work, self._state)
         with self._shipping.setdefault(host.name, threading.Lock()):
             if not host.call("files.existing", paths=[folder]):
                 host.call("files.private_folder", path=work.host_folder)

@@ -1,6 +1,7 @@
 """One build's eb command, and all else that its task on the host must know."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from orchestrator.model.plan import Build, TargetPlan
@@ -10,8 +11,16 @@ _CHECK_ONLY = ["--module-only", "--rebuild"]  # with --force, eb would skip the 
 _WORTH_COMPILING = 8  # builds
 
 
-def inputs_on_host(work: Work) -> str:
-    return f"{work.host_folder}/inputs-{work.plan.details['generation']}"
+def inputs_on_host(work: Work, state: Path) -> str:
+    """Attempts that lie beside the run's own copy read that, so their commands still work afterwards."""
+    details = work.plan.details
+    if (
+        details["local"]
+        and details["host"] == work.attempt.host
+        and Path(work.host_folder).is_relative_to(state)
+    ):
+        return str(work.inputs / details["generation"])
+    return f"{work.host_folder}/inputs-{details['generation']}"
 
 
 def settings_of(work: Work) -> dict[str, Any]:
@@ -24,10 +33,10 @@ def variables(plan: TargetPlan, settings: dict[str, Any], host: str) -> dict[str
     return dict(settings["variables"]) if host == plan.details["host"] else {}
 
 
-def job(work: Work, builds: dict[str, Build]) -> Job:
+def job(work: Work, builds: dict[str, Build], inputs: str) -> Job:
     build, settings = work.build, settings_of(work)
     details, name = build.details, build.name
-    frozen = f"{inputs_on_host(work)}/{details['group']}"
+    frozen = f"{inputs}/{details['group']}"
     words = _words(work, settings, frozen)
     check_words = _CHECK_ONLY if work.attempt.check_only else []
     hooks = settings["rooted_hooks"]
@@ -50,6 +59,8 @@ def job(work: Work, builds: dict[str, Build]) -> Job:
         and f"{work.host_folder}/bytecode",
         "words": words,
         "check_words": check_words,
+        "folders": [inputs, work.host_folder],
+        "build_folder": _own_build_folder(work, settings),
         "variables": variables(work.plan, settings, work.attempt.host),
         "originals": {f"{frozen}/site/hooks/{os.path.basename(hooks[0])}": hooks} if hooks else {},
         "load": details["load"],
@@ -92,6 +103,12 @@ def _words(work: Work, settings: dict[str, Any], frozen: str) -> list[str]:
         ),
         f"--tmp-logdir={work.host_directory}/logs",
     ]
+
+
+def _own_build_folder(work: Work, settings: dict[str, Any]) -> list[str] | None:
+    """Two targets with one build path would build the same module in the same folder, at the same time."""
+    private = os.path.dirname(settings["buildpath"]) == os.path.dirname(settings["software"])
+    return None if work.plan.details["alone"] or private else [settings["buildpath"], work.plan.target]
 
 
 def _module_files(build: Build, settings: dict[str, Any]) -> list[str]:

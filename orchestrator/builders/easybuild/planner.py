@@ -60,7 +60,13 @@ class Planner:
             snapshot.files.update((f"{number}/{name}", file) for name, file in files.items())
             snapshot.manifests[resolution.group.key] = [number, msgspec.to_builtins(manifest)]
         return self._assemble(
-            resolutions, {"entries": entries, "generation": snapshot.generation()}
+            resolutions,
+            {
+                "entries": entries,
+                "generation": snapshot.generation(),
+                "local": host.is_local,
+                "alone": len(request.targets) < 2,
+            },
         ), snapshot
 
     def _resolve(self, resolutions: list[Resolution], stage: Stage, *, check: bool) -> None:
