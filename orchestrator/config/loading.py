@@ -62,12 +62,14 @@ def _document(path: Path) -> dict[str, Any]:
         return tomllib.loads(text, parse_float=lambda typed: typed)
     except ValueError as error:
         fix = 'Text needs straight quotes, as in memory = "128G", and each key and table may stand only once.'
-        raise InputError(f"{path} is not valid TOML: {error}{_quoted_line(text, str(error))}", fix) from None
+        line = _quoted_line(text, str(error))
+        fix = "That line has a no-break space. Type an ordinary one." if "\xa0" in line else fix
+        raise InputError(f"{path} is not valid TOML: {error}{line}", fix) from None
 
 
 def _quoted_line(text: str, message: str) -> str:
     number = re.search(r"line (\d+)", message)
-    return f"\n    {text.split(chr(10))[int(number[1]) - 1].strip()[:200]}" if number else ""
+    return f"\n    {text.split(chr(10))[int(number[1]) - 1].strip(' ')[:200]}" if number else ""
 
 
 def _too_deep(structure: str) -> bool:
@@ -83,11 +85,14 @@ def _config(document: dict[str, Any], path: Path) -> Config:
     def here(name: str) -> str:
         return os.path.normpath(path.parent / os.path.expanduser(os.path.expandvars(name)))
 
-    hosts = {name: _host(name, table) for name, table in _named(document, "hosts")}
-    hosts = {
-        name: replace(host, ssh_config=host.ssh_config and here(host.ssh_config))
-        for name, host in hosts.items()
-    }
+    def anchored(host: HostSettings) -> HostSettings:
+        workdir = host.workdir
+        # `~` and variables are left to the host, whose `setup` may define them.
+        if workdir and not (host.ssh or host.allocate or workdir.startswith(("~", "$"))):
+            workdir = os.path.join(path.parent, workdir)
+        return replace(host, ssh_config=host.ssh_config and here(host.ssh_config), workdir=workdir)
+
+    hosts = {name: anchored(_host(name, table)) for name, table in _named(document, "hosts")}
     declared = tuple(hosts) or (LOCAL,)
     hosts.setdefault(LOCAL, HostSettings(LOCAL))
     targets = {}
@@ -138,4 +143,5 @@ def _known(names: Iterable[str], choices: Iterable[str], where: str, noun: str) 
     for name in names:
         if name not in choices:
             fix = nearest(name, choices) or f"Add a table [{noun}s.{name}]."
+            fix = f'Write a list, as in ["{noun}1", "{noun}2"].' if re.search("[, ]", name) else fix
             raise BadValueError(where, f'there is no {noun} "{name}"', fix)

@@ -9,13 +9,16 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from orchestrator.model.errors import nearest
-from orchestrator.model.settings import Option
+from orchestrator.model.settings import Config, Option
 from orchestrator.model.units import parse_duration, parse_size
 
 S = TypeVar("S", bound=msgspec.Struct)
 _SIZES = ("memory", "max_memory")
 _MAY_BE_ZERO = ("gpus", "retry_tests")
 _LARGEST = 1_000_000
+_SECTIONS = ("path", "hosts", "targets", "rules", "events")
+_EB_OPTIONS = ("prefix", "installpath", "sourcepath", "robot", "robot_paths", "cuda_compute_capabilities")
+_SBATCH_OPTIONS = ("partition", "account", "qos", "constraint", "gres", "reservation")
 
 
 class BadValueError(Exception):
@@ -30,11 +33,24 @@ def settings(kind: type[S], table: object, where: str, **given: Any) -> S:
     for key, value in as_table(table, where).items():
         name, place = key.replace("-", "_"), f"{where}.{key}".lstrip(".")
         if name not in fields:
-            raise BadValueError(
-                place, "no such key", nearest(name, fields) or f"The keys are: {', '.join(fields)}."
-            )
+            fix = nearest(name, fields) or f"The keys are: {', '.join(fields)}."
+            raise BadValueError(place, "no such key", _elsewhere(name, value, where) or fix)
         values[name] = _value(fields[name], value, place, name)
     return kind(**values, **given)
+
+
+def _elsewhere(name: str, value: object, where: str) -> str:
+    """The fix for a key that is right in another table."""
+    section, _, rest = where.partition(".")
+    if where and name in Config.__struct_fields__ and name not in _SECTIONS:
+        return "Move it to the top of the file, above the first table."
+    if section == "targets" and "." not in rest and name in _EB_OPTIONS:
+        return f"eb's options go under [{where}.easybuild]."
+    if section == "hosts" and name in _SBATCH_OPTIONS:
+        return f"sbatch's options go under [{where}.slurm]."
+    if section == "hosts" and isinstance(value, dict) and not nearest(name, ["slurm"]):
+        return "Name the table without dots, as in [hosts.gpu1], and give the full address as its `ssh`."
+    return ""
 
 
 def as_table(value: object, where: str) -> dict[str, Any]:

@@ -50,6 +50,11 @@ def test_values_mean_what_was_typed(load):
     }
 
 
+def test_only_this_machines_work_folder_is_relative_to_the_file(load, tmp_path):
+    hosts = load("hosts = {a.workdir = 'w', b = {ssh = 'b', workdir = 'w'}, c.workdir = '$SCRATCH'}").hosts
+    assert [hosts[name].workdir for name in "abc"] == [str(tmp_path / "w"), "w", "$SCRATCH"]
+
+
 @pytest.mark.parametrize("saved", [SAMPLE.replace("\n", "\r\n"), "\ufeff" + SAMPLE, SAMPLE.rstrip()])
 def test_a_file_as_people_save_it(load, saved):
     assert load(saved) == load(SAMPLE)
@@ -79,6 +84,12 @@ def test_durations(load, timeout, seconds):
     ("text", "message", "fix"),
     [
         ("[[rules]]\nmemroy = '1G'", "rules[1].memroy: no such key", "Did you mean memory?"),
+        ("[targets.a]\nprefix = '/sw'", "targets.a.prefix", "[targets.a.easybuild]"),
+        ("[hosts.a]\npartition = 'x'", "hosts.a.partition", "[hosts.a.slurm]"),
+        ("[hosts.a]\ngive_up_after = '5m'", "hosts.a.give_up_after", "top of the file"),
+        ("[hosts.a.example.org]", "hosts.a.example", "without dots"),
+        ("[hosts.a]\n[hosts.b]\n[targets.t]\nhosts = 'a,b'", "targets.t.hosts", "Write a list"),
+        ("retry_wait =\xa0'1s'", "line 1", "no-break space"),
         ("[host.a]", "host: no such key", "Did you mean hosts?"),
         ("[[rules]]\nmemory = 128", "a number and a unit", ""),
         ("[[rules]]\ntimeout = '12:30'", "is not a duration", ""),
