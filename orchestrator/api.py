@@ -62,9 +62,25 @@ def submit(
     return running.submit(request, Store(), Watcher())
 
 
-def resume(run: str | None = None, *, jobs: int | None = None, recheck: bool = False) -> RunView:
+def resume(
+    run: str | None = None,
+    *,
+    options: Sequence[str] = (),
+    jobs: int | None = None,
+    recheck: bool = False,
+    skip_blocked: bool = False,
+) -> RunView:
+    """`options` add to the run's EasyBuild options. Raises BlockedError if preflight stops it."""
     store = Store()
-    return running.resume(store.run(run), store, Watcher(), jobs=jobs, recheck=recheck)
+    return running.resume(
+        store.run(run),
+        store,
+        Watcher(),
+        options=requests.words(options),
+        jobs=requests.job_limit(jobs),
+        recheck=recheck,
+        skip_blocked=skip_blocked,
+    )
 
 
 def cancel(run: str | None = None, *, build: str | None = None) -> RunView:

@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 from orchestrator.model.errors import InputError, nearest
 
+from . import hints
+
 EXAMPLES = """\
 examples:
   orchestrator plan PyTorch-bundle-1.13.1-foss-2022a-CUDA-11.7.0.eb    what is missing
@@ -15,15 +17,18 @@ examples:
   orchestrator resume                                                  go on, after a crash or a fix
 
 exit status: 0 done, 1 a build failed or is blocked, 2 bad input, 3 unfinished, 130 interrupted"""
+_BUILDING = ("plan", "submit", "resume")
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(message[:1].upper() + message[1:], f"See: {self.prog} --help")
+        fix = hints.REBUILD if message.startswith("argument --rebuild") else f"See: {self.prog} --help"
+        raise InputError(message[:1].upper() + message[1:], fix)
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
             fix = nearest(value, action.choices) or f"Choose from: {', '.join(action.choices)}."
+            fix = hints.for_command(value, list(action.choices)) if action.dest == "command" else fix
             raise InputError(f'There is no {action.dest} "{value}"', fix)
 
 
@@ -53,6 +58,8 @@ def _build() -> tuple[_Parser, dict[str, _Parser]]:
         epilog = "examples:\n" + "\n".join(
             f"  orchestrator {name} {example}".rstrip() for example in examples
         )
+        if name in _BUILDING:
+            epilog += "\n\nWords after -- are EasyBuild's own options."
         sub = commands.add_parser(
             name, help=purpose, description=purpose, epilog=epilog, formatter_class=raw, allow_abbrev=False
         )
@@ -120,12 +127,15 @@ def _build() -> tuple[_Parser, dict[str, _Parser]]:
 
     command("runs", "list the runs, newest first", "")
 
-    sub = command("logs", "print a build's log", "PyTorch --follow", "zlib --attempt 1", json=False)
+    sub = command(
+        "logs", "print a build's log", "PyTorch --follow", "zlib --attempt 1 --file easybuild", json=False
+    )
     sub.add_argument("build", metavar="BUILD", help="its name, or enough of it")
     vars(sub.add_argument("--run", metavar="RUN", help="the newest, if left out"))["completer"] = _run_names
     sub.add_argument("--target", metavar="T", help="for a run with several")
     sub.add_argument("--attempt", type=_positive, metavar="N", help="the latest, if left out")
     flag(sub, "--follow", "keep printing, through retries, until the build ends", "-f")
+    sub.add_argument("--file", metavar="NAME", help="another log of an ended attempt, such as easybuild")
 
     sub = command("cancel", "stop a run, or one build", "", "--build PyTorch", run=True)
     sub.add_argument("--build", metavar="BUILD", help="only this one; what needs it is blocked")
@@ -141,8 +151,18 @@ def _build() -> tuple[_Parser, dict[str, _Parser]]:
 
     command("hosts", "probe every host", "")
 
-    sub = command("init", "write a configuration from what is found", "", "gpu1 builder@gpu2", json=False)
+    sub = command(
+        "init",
+        "write a configuration from what is found",
+        "",
+        'gpu1 builder@gpu2 --setup "module load EasyBuild"',
+        '"-p 2222 me@login1"',
+        json=False,
+    )
     sub.add_argument("hosts", nargs="*", metavar="SSH_HOST", help="what you would type after ssh")
+    sub.add_argument(
+        "--setup", default="", metavar="LINES", help="shell lines that make eb work on the hosts"
+    )
 
     sub = command("prune", "remove old runs that have ended; history stays", "--older-than 30d", "--keep 5")
     sub.add_argument("--older-than", metavar="AGE", help="30d, unless --keep is given")
@@ -160,6 +180,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         import argcomplete
 
         argcomplete.autocomplete(parser)
+    if words and words[0] == "help":
+        words = [*words[1:2], "--help"]
     cut = words.index("--") if "--" in words else len(words)
     arguments, extra = parser.parse_known_args(words[:cut])
     arguments.options = tuple(words[cut + 1 :])
@@ -172,25 +194,13 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     building = arguments.command in ("plan", "submit")
     for word in extra:
         if word.startswith("-"):
-            known = [option for action in sub._actions for option in action.option_strings]
-            hint = (
-                f"EasyBuild's own options go after --, as in: -- {word}"
-                if building
-                else f"See: {sub.prog} --help"
-            )
+            options = {name: list(each._option_string_actions) for name, each in commands.items()}
             raise InputError(
-                f"There is no option {word}", f"{nearest(word.partition('=')[0], known)} {hint}".strip()
+                f"There is no option {word} here", hints.for_option(word, arguments.command, options)
             )
         if not building:
             sub.error(f'"{word}" is one word too many')
         arguments.recipes.append(word)
-    if arguments.options and not (building or arguments.command == "resume"):
+    if arguments.options and arguments.command not in _BUILDING:
         sub.error("only plan, submit and resume take words after --")
-    # With --from-pr and the like, EasyBuild finds the recipes itself.
-    if (
-        building
-        and not arguments.recipes
-        and not any(word.startswith("--from-") for word in arguments.options)
-    ):
-        sub.error("name at least one recipe")
     return arguments

@@ -13,10 +13,16 @@ from .summary import show_diagnosis
 from .terminal import Page
 
 
+def _present(path: Path) -> Path:
+    """An attempt's `log` is gzipped once the attempt has ended."""
+    packed = Path(f"{path}.gz")
+    return packed if not path.exists() and packed.exists() else path
+
+
 def diagnose(given: Namespace) -> int:
     rules = diagnosis.load_rules([Path(path) for path in config.load(given.config).diagnosis_rules])
     if given.log != "-":
-        found = diagnosis.diagnose_files([Path(given.log).expanduser()], rules)
+        found = diagnosis.diagnose_files([_present(Path(given.log).expanduser())], rules)
     elif sys.stdin.isatty():
         raise InputError("Name a log", "Give its path, or pipe it in.")
     else:

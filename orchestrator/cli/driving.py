@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable
 
 from orchestrator.engine.ports import Watcher
 from orchestrator.journal.store import Store
+from orchestrator.model.errors import InputError
 from orchestrator.model.state import RunState, exit_status
 from orchestrator.model.units import counted
 from orchestrator.model.views import RunView
@@ -17,7 +19,7 @@ from orchestrator.workflow import reading, running
 from . import planning, terminal
 from .problems import show_problems
 from .progress import Progress
-from .summary import show_ending
+from .summary import show_ending, tally
 from .terminal import Page
 
 
@@ -31,7 +33,8 @@ def submit(given: Namespace) -> int:
 def resume(given: Namespace) -> int:
     store = Store()
     folder = store.run(given.run)
-    return _drive(
+    idle = given.run is None and reading.ledger_of(folder).state.outcome == "succeeded"
+    status = _drive(
         given,
         lambda watcher: running.resume(
             folder,
@@ -46,12 +49,31 @@ def resume(given: Namespace) -> int:
             baseline=given.baseline,
         ),
     )
+    if idle:
+        _point_to_older(store)
+    return status
+
+
+def _point_to_older(store: Store) -> None:
+    """A small run in between hides the one that the user meant."""
+    for run in reading.summaries(store):
+        if run.state in ("unfinished", "failed"):
+            terminal.notice(f"The newest run had succeeded already. An older one is {run.state}:")
+            terminal.notice(f"orchestrator resume {run.run}")
+            return
 
 
 def cancel(given: Namespace) -> int:
     store, page = Store(), Page(sys.stderr if given.json else sys.stdout)
+    try:
+        folder = store.run(given.run)
+    except InputError as error:
+        if given.run and given.run[0].isalpha():
+            error.fix = f"To cancel one build: orchestrator cancel --build {given.run}"
+        raise
+    ended = reading.ledger_of(folder).state.finished
     with contextlib.closing(Progress(page, live=False)) as progress:
-        view, left = running.cancel(store.run(given.run), store, progress, given.build, given.config)
+        view, left = running.cancel(folder, store, progress, given.build, given.config)
     if given.json:
         terminal.print_json(view)
     if left:
@@ -59,15 +81,17 @@ def cancel(given: Namespace) -> int:
             f"Not stopped yet: {', '.join(left)}. The order stands until its host answers.", style="yellow"
         )
         page.prose(f"Try again with: orchestrator cancel {view.run}")
+    elif ended:
+        page.prose(f"Nothing to cancel: run {view.run} has ended already ({view.state}).")
     else:
-        canceled = sum(build.state == "canceled" for build in view.builds)
-        page.line(f"Run {view.run} is {view.state}, with {counted(canceled, 'build')} canceled.")
+        page.prose(f"Run {view.run} is {view.state}: {tally(Counter(each.state for each in view.builds))}")
     return 3 if left else 0
 
 
 def _drive(given: Namespace, action: Callable[[Watcher], RunView]) -> int:
     page = Page(sys.stderr if given.json else sys.stdout)
     progress = Progress(page, live=not given.detach)
+    terminal.announce("Planning and checking...")
     if given.detach:
         ready, told = os.pipe()
         if child := os.fork():
@@ -135,6 +159,8 @@ class _Detaching(Progress):
 
     def began(self, state: RunState) -> None:
         super().began(state)
+        if state.finished:  # nothing is left to go on with, so the user gets the ending at once
+            return
         self.page.line(f"It runs in the background as process {os.getpid()}.")
         self.page.line(f"  To follow it: orchestrator status {state.run} --watch")
         self.page.line(f"  To stop it:   orchestrator cancel {state.run}")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from orchestrator import config
 from orchestrator.journal.store import Store
+from orchestrator.model.plan import Problem
 from orchestrator.model.units import size_text
 from orchestrator.model.views import HostView
 from orchestrator.workflow.surveying import survey
@@ -28,10 +29,12 @@ def hosts(given: Namespace) -> int:
 def init(given: Namespace) -> int:
     from orchestrator.workflow.starter import write_starter
 
-    path, views = write_starter(given.hosts, given.config, Store())
+    path, views = write_starter(given.hosts, given.setup, given.config, Store())
     page = Page()
     _show(page, views)
     page.line(f"\nWrote {path}", "bold")
+    if any(problem.blocking for view in views for problem in view.problems):
+        page.prose("Mend the problems above, in that file or on the hosts.", "  ")
     page.line("  Check the hosts: orchestrator hosts")
     page.line("  Try a stack:     orchestrator submit RECIPE --dry-run")
     return 0
@@ -40,11 +43,14 @@ def init(given: Namespace) -> int:
 def _show(page: Page, views: Sequence[HostView]) -> None:
     heading = ("HOST", "REACHABLE", "OS", "CPU", "CORES", "MEMORY", "FREE DISK", "GPUS", "TOOLS")
     page.table([heading, *map(_row, views)], heading=True)
+    troubled: dict[Problem, list[str]] = {}
     for view in views:
         for problem in view.problems:
-            page.line()
-            page.prose(f"{view.name}: {problem.message}", style="red" if problem.blocking else "yellow")
-            page.prose(problem.fix, "  ", label="Fix: ")
+            troubled.setdefault(problem, []).append(view.name)
+    for problem, names in troubled.items():
+        page.line()
+        page.prose(f"{', '.join(names)}: {problem.message}", style="red" if problem.blocking else "yellow")
+        page.prose(problem.fix, "  ", label="Fix: ")
 
 
 def _row(view: HostView) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import sys
 import time
 from argparse import Namespace
 
+from orchestrator.agent import files
 from orchestrator.engine.ledger import Ledger
 from orchestrator.journal.store import Store
 from orchestrator.model.errors import InputError, UnreachableError
@@ -33,7 +34,12 @@ def logs(given: Namespace) -> int:
             if build.finished
             else "Add --follow to wait.",
         )
-    if given.follow:
+    if given.follow and given.file:
+        raise InputError("Only the live log can be followed", "Leave out --file or --follow.")
+    if given.file:
+        directory = ledger.folder.attempt(build.build, given.attempt or count)
+        _print_file(f"{directory}/{_log_named(given.file, directory)}", 0)
+    elif given.follow:
         _follow(ledger, build.build.key, given.attempt or max(1, count), onward=not given.attempt)
     else:
         _print(ledger, build.build.key, given.attempt or count, 0)
@@ -41,9 +47,22 @@ def logs(given: Namespace) -> int:
 
 
 def _print(ledger: Ledger, key: str, number: int, offset: int) -> int:
-    """From `offset` on; returns the new one. The plain log is removed only after the gzipped one is whole."""
     build = ledger.state.builds[key].build
-    path = f"{ledger.folder.attempt(build, number)}/{ledger.state.targets[build.target].plan.log_name}"
+    name = ledger.state.targets[build.target].plan.log_name
+    return _print_file(f"{ledger.folder.attempt(build, number)}/{name}", offset)
+
+
+def _log_named(word: str, directory: str) -> str:
+    plain = {name.removesuffix(".gz") for name in files.names(directory)}
+    names = sorted(name for name in plain if name.endswith((".log", ".info")))
+    for name in names:
+        if word.removesuffix(".gz") in (name, name.removesuffix(".log")):
+            return name
+    raise InputError(f'This attempt has no log "{word}"', f"It has: {some(names, 20) or 'none yet'}.")
+
+
+def _print_file(path: str, offset: int) -> int:
+    """From `offset` on; returns the new one. The plain log is removed only after the gzipped one is whole."""
     for opener, name in ((open, path), (gzip.open, f"{path}.gz")):
         try:
             with opener(name, "rb") as log:

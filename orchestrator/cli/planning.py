@@ -48,7 +48,9 @@ def plan(given: Namespace) -> int:
 
 
 def dry_run(given: Namespace) -> int:
-    view = planning.plan(request_of(given), Store(), terminal.notice, check=True)
+    request = request_of(given)
+    terminal.announce("Planning and checking...")
+    view = planning.plan(request, Store(), terminal.notice, check=True)
     problems = view.problems or ()
     if given.json:
         terminal.print_json(view)

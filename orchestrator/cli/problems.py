@@ -12,7 +12,7 @@ def show_problems(page: Page, problems: Sequence[Problem]) -> None:
     """Blockers last, where they are seen. Builds with the same problem stand together."""
     several_targets = len({problem.target for problem in problems}) > 1
     groups: dict[tuple[bool, str, str, str], list[str]] = {}
-    for problem in sorted(problems, key=lambda problem: problem.blocking):
+    for problem in sorted(problems, key=lambda problem: (problem.blocking, problem.category)):
         name = ":".join(filter(None, [problem.target if several_targets else "", problem.build]))
         groups.setdefault((problem.blocking, problem.category, problem.message, problem.fix), []).append(name)
     for (blocking, category, message, fix), names in groups.items():

@@ -44,6 +44,7 @@ class Progress(Watcher):
         counts = Counter(build.status for build in state.builds.values())
         hosts = list(dict.fromkeys(host for target in state.targets.values() for host in target.hosts))
         done = f", {counts['succeeded']:,} done" if counts["succeeded"] else ""
+        done += f", at most {state.request.jobs:,} at once" if state.request.jobs else ""
         with self._tolerant:
             show_problems(self.page, problems)
             self.page.prose(

@@ -21,6 +21,7 @@ from .terminal import Page
 
 _FORMATS: dict[str, Literal["html", "markdown", "junit"]] = {
     ".html": "html",
+    ".htm": "html",
     ".md": "markdown",
     ".xml": "junit",
 }

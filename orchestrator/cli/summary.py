@@ -98,6 +98,8 @@ def show_ending(page: Page, run: RunView) -> None:
             show_diagnosis(page, diagnosis, "  ")
         page.prose(builds[0].note and f"Not retried: {builds[0].note}.", "  ", "dim")
         for build in builds[:5]:
+            if os.path.isabs(build.recipe):
+                page.line(f"  Recipe: {build.recipe}")
             log = build.attempts[-1].log
             page.line(f"  Log: {log if os.path.exists(log) else log + '.gz'}")
     if blocked := [name(build) for build in run.builds if build.state == "blocked"]:
@@ -108,7 +110,7 @@ def show_ending(page: Page, run: RunView) -> None:
     page.line()
     if run.builds:
         counts = tally(Counter(build.state for build in run.builds))
-        until = time.time() if run.state == "running" else run.updated.timestamp()
+        until = time.time() if run.state in ("running", "unfinished") else run.updated.timestamp()
         took = duration_text(until - run.started.timestamp())
         page.prose(
             f"Run {run.run} {'is ' * (run.state in ('running', 'unfinished'))}{run.state}: {counts} ({took})",
@@ -116,10 +118,14 @@ def show_ending(page: Page, run: RunView) -> None:
             COLOURS[run.state],
         )
     else:
-        page.line("Nothing to build: all that was asked for is there already.", "green")
+        page.prose("Nothing to build: all that was asked for is there already.", "", "green")
+    if run.state == "unfinished":
+        page.prose("It has no controller: no build starts, and running ones are shown as last seen.", "  ")
     failed = [name(builds[0]) for builds in groups.values()]
     for purpose, words in _next_commands(run, failed):
-        page.line(f"  {purpose:<22} orchestrator {words}")
+        command = f"orchestrator {words}"
+        narrow = 0 < page.width < 25 + len(command)
+        page.line(f"  {purpose}\n    {command}" if narrow else f"  {purpose:<22} {command}")
 
 
 def _next_commands(run: RunView, failed: list[str]) -> list[tuple[str, str]]:
@@ -132,6 +138,8 @@ def _next_commands(run: RunView, failed: list[str]) -> list[tuple[str, str]]:
         commands.append(("After a fix:" if run.state == "failed" else "Go on:", f"resume {run.run}"))
     if any(build.state == "failed" and build.attempts[-1].kept for build in run.builds):
         commands.append(("Redo only the check:", f"resume {run.run} --recheck"))
+    if run.state == "failed":
+        commands.append(("Share it:", f"report {run.run} --output run.html"))
     held = {
         build.attempts[-1].host for build in run.builds if build.state == "running" and "held" in build.note
     }

@@ -93,6 +93,12 @@ def notice(text: str) -> None:
     Page(sys.stderr).prose(text, style="yellow")
 
 
+def announce(text: str) -> None:
+    """For someone who waits at a terminal. Pipes and files get nothing."""
+    if (page := Page(sys.stderr)).interactive:
+        page.line(text, "dim")
+
+
 def print_json(document: object) -> None:
     import msgspec
 

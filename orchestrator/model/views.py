@@ -42,6 +42,7 @@ class BuildView(Struct, frozen=True):
     triage: Triage | None
     note: str  # its step, or why it waits, is held, is blocked or is not retried
     attempts: tuple[AttemptView, ...]
+    recipe: str = ""
 
 
 class RunView(Struct, frozen=True):

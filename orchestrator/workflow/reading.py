@@ -78,6 +78,7 @@ def _build_view(ledger: Ledger, build: BuildState, note: str) -> BuildView:
         triage=failures[-1] if failures and (build.status == "failed" or failures[-1] == "FLAKY") else None,
         note=build.note if build.finished else note or build.note,
         attempts=attempts,
+        recipe=value.recipe,
     )
 
 

@@ -12,6 +12,7 @@ from orchestrator.model.settings import Config, RpmSettings, TargetSettings
 from orchestrator.model.units import some
 
 _GIT = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
+_MODULE = re.compile(r"\w[\w+.-]*/\d[\w+.-]*")
 _RPM = (".spec", ".src.rpm")
 _EASYBUILD = (".eb", ".yml", ".yaml")
 
@@ -28,38 +29,58 @@ def request(
     skip_blocked: bool = False,
     baseline: str | None = None,
 ) -> Request:
+    # With --from-pr and the like, EasyBuild finds the recipes itself.
+    if not recipes and not any(word.startswith("--from-") for word in words(options)):
+        raise InputError(
+            "Name at least one recipe",
+            "--rebuild takes a module's name, as in: zlib-1.3.1.eb --rebuild zlib"
+            if rebuild
+            else "That is an easyconfig, an easystack, a spec or a folder, before any --.",
+        )
     return Request(
         recipes=_located([os.fspath(recipe) for recipe in recipes]),
         cwd=os.getcwd(),
-        targets=_words(targets),
-        options=_words(options),
+        targets=words(targets),
+        options=words(options),
         environment={name: value for name, value in os.environ.items() if name.startswith("EASYBUILD_")},
-        rebuild=_words(rebuild),
-        rpm_with=_words(rpm_with),
-        rpm_without=_words(rpm_without),
+        rebuild=words(rebuild),
+        rpm_with=words(rpm_with),
+        rpm_without=words(rpm_without),
         config=os.fspath(config) if config else None,
-        jobs=jobs,
+        jobs=job_limit(jobs),
         baseline=baseline,
         skip_blocked=skip_blocked,
     )
 
 
-def _words(given: Sequence[str]) -> tuple[str, ...]:
+def job_limit(jobs: int | None) -> int | None:
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs cannot be {jobs}", "Give a whole number of 1 or more.")
+    return jobs
+
+
+def words(given: Sequence[str]) -> tuple[str, ...]:
     """To the type checker one string is a sequence of strings too."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def _located(words: Sequence[str]) -> tuple[str, ...]:
+def _located(given: Sequence[str]) -> tuple[str, ...]:
     """Files and folders become absolute paths. A bare name is left for EasyBuild's robot path."""
     found = []
-    for word in words:
+    for word in given:
         path = os.path.expanduser(word)
+        if word.endswith(".toml"):
+            raise InputError(f"{word} is a configuration, not a recipe", f"Give it as --config {word}")
         if word and os.path.exists(path):
             found.append(os.path.abspath(path))
         elif _GIT.match(word) or (
             word and os.sep not in word and not word.endswith((*_RPM, ".yml", ".yaml"))
         ):
             found.append(word)
+        elif _is_module(word):
+            raise InputError(
+                f'"{word}" looks like a module', f"Name its easyconfig, as in {word.replace('/', '-')}.eb"
+            )
         else:
             folder, name = os.path.split(path.rstrip(os.sep))
             siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
@@ -67,6 +88,11 @@ def _located(words: Sequence[str]) -> tuple[str, ...]:
                 f'There is no file or folder "{word}"', nearest(name, siblings) or "Check the path."
             )
     return tuple(dict.fromkeys(found))
+
+
+def _is_module(word: str) -> bool:
+    named = _MODULE.fullmatch(word) and not word.endswith(_RPM + _EASYBUILD)
+    return bool(named) and not os.path.isdir(os.path.dirname(word))
 
 
 def _is_rpm(recipe: str) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -38,7 +38,10 @@ class BlockedError(InputError):
     exit_status = 1
 
     def __init__(self, plan: PlanView) -> None:
-        super().__init__("Preflight found a blocker", "Fix it, or build the rest with --skip-blocked.")
+        found = [
+            f"{each.build or each.target}: {each.message}" for each in plan.problems or () if each.blocking
+        ]
+        super().__init__(f"Preflight stopped it: {some(found)}", "Fix that, or skip the blocked builds.")
         self.plan = plan
 
 
@@ -54,7 +57,7 @@ def submit(request: Request, store: Store, watcher: Watcher) -> RunView:
             prepared = prepare(request, fleet, check=True)
             history = history_for(prepared, store, folder.name)
             folder.create(_accepted(request, prepared, fleet, history, ledger))
-            ledger.catch_up()
+            watcher.began(ledger.catch_up())
             _drive(ledger, fleet, history, watcher, Order())
     finally:
         if not folder.journal.path.exists():
@@ -83,8 +86,7 @@ def resume(
         try:
             stack.enter_context(folder.locked(take_over))
         except BusyError as busy:
-            if order.dead:
-                folder.send(order)
+            if order.dead and folder.send(order):
                 raise BusyError(f"{busy}. It has been told to give up {some(order.dead)}", busy.fix) from None
             raise
         ledger.catch_up()
@@ -106,6 +108,7 @@ def resume(
         history = history_for(prepared, store, folder.name, [each.build for each in state.builds.values()])
         if prepared:
             ledger.record(replace(_accepted(request, prepared, fleet, history, ledger), recheck=recheck))
+        watcher.began(state)
         _drive(ledger, fleet, history, watcher, order)
     return run_view(ledger)
 
@@ -116,37 +119,35 @@ def cancel(
     """Waits for the builds to end. Also returns the names of those whose hosts could not be reached."""
     ledger = ledger_of(folder)
     state = ledger.state
-    chosen = builds_named(state, word) if word else state.builds.values()
-    keys = tuple(build.build.key for build in chosen if not build.finished)
-    sent = False
-
-    def pending() -> list[str]:
-        return [key for key in keys if key in state.builds and not state.builds[key].finished]
-
-    while pending():
-        try:
-            with folder.locked():
-                ledger.catch_up()
-                with _opened(_fleet_of(state, _config_of(state, config), store), ledger, watcher) as fleet:
-                    history = history_for(
-                        [], store, folder.name, [state.builds[key].build for key in pending()]
-                    )
-                    _drive(ledger, fleet, history, watcher, Order(cancel=keys), only=pending())
+    keys = tuple(build.build.key for build in builds_named(state, word)) if word else ()
+    order = Order(cancel=keys, cancel_all=not word)
+    deadline = time.monotonic() + CANCEL_SECONDS
+    while time.monotonic() < deadline and not _canceled_by_controller(ledger, order, watcher, deadline):
+        if not order.canceled(ledger.catch_up()):
             break
-        except BusyError:
-            if not sent:
-                folder.send(Order(cancel=keys))
-                sent, deadline = True, time.monotonic() + CANCEL_SECONDS
-            time.sleep(0.1)
-            for event in ledger.news():
-                watcher.recorded(state, event)
-            if time.monotonic() > deadline:
-                break
-    # The controller needs a moment more to record the run's end and let go.
-    deadline = time.monotonic() + 5
-    while state.finished and folder.controller() and time.monotonic() < deadline:
+        with contextlib.suppress(BusyError), folder.locked():
+            history = History(
+                store, {build.build.software for build in ledger.catch_up().builds.values()}, folder.name
+            )
+            with _opened(_fleet_of(state, _config_of(state, config), store), ledger, watcher) as fleet:
+                _drive(ledger, fleet, history, watcher, order)
+            break
+    leases.release_abandoned(store, watcher.notice)
+    return run_view(ledger), [state.builds[key].build.name for key in order.canceled(state)]
+
+
+def _canceled_by_controller(ledger: Ledger, order: Order, watcher: Watcher, deadline: float) -> bool:
+    """False when the run has no controller, or that one has gone."""
+    controller, sent = ledger.folder.controller(), ledger.folder.send(order)
+    while sent and ledger.folder.controller() == controller and time.monotonic() < deadline:
         time.sleep(0.05)
-    return run_view(ledger), [state.builds[key].build.name for key in pending()]
+        obeyed = not sent.exists()
+        for event in ledger.news():
+            watcher.recorded(ledger.state, event)
+        # Once the run has finished, its controller still has the end to record and hosts to release.
+        if obeyed and not order.canceled(ledger.state) and not ledger.state.finished:
+            return True
+    return False
 
 
 def _config_of(state: RunState, given: str | None) -> Config:
@@ -158,7 +159,11 @@ def _config_of(state: RunState, given: str | None) -> Config:
 
 def _fleet_of(state: RunState, config: Config, store: Store) -> Fleet:
     rpm = any(target.plan.isolated for target in state.targets.values())
-    return Fleet(config, named_targets(list(state.targets), config, rpm=rpm), store, state.run)
+    fleet = Fleet(config, named_targets(list(state.targets), config, rpm=rpm), store, state.run)
+    for name, host in state.hosts.items():
+        if host.running:
+            fleet.settings(name)  # refuses a host that the configuration has lost
+    return fleet
 
 
 def _dead_hosts(names: Sequence[str], config: Config, folder: RunFolder) -> tuple[str, ...]:
@@ -171,8 +176,12 @@ def _dead_hosts(names: Sequence[str], config: Config, folder: RunFolder) -> tupl
 
 
 def _opened(fleet: Fleet, ledger: Ledger, watcher: Watcher) -> contextlib.AbstractContextManager[Fleet]:
-    hosts = ledger.state.hosts
-    return opened(fleet, watcher.notice, lambda name: name in hosts and bool(hosts[name].running))
+    def busy(name: str) -> bool:
+        """After a take-over the machines are the new controller's."""
+        record = ledger.state.hosts.get(name)
+        return bool(record and record.running) or not ledger.folder.ours()
+
+    return opened(fleet, watcher.notice, busy)
 
 
 def _earlier(ledger: Ledger) -> dict[str, Earlier]:
@@ -212,16 +221,18 @@ def _accepted(
     if fleet.config.diagnosis_rules:
         fleet.rules()  # a mistake in them must not wait for the first failure
     planned = scheduling.schedule(request, prepared, fleet, history)
-    plans = []
-    for plan in planned.plans:
-        known = {
-            each.build.name: each.status
-            for each in ledger.state.builds.values()
-            if each.build.target == plan.target
-        }
-        # What is running has got past its checks, and holds locks and disk space of its own.
-        problems = tuple(problem for problem in plan.problems if known.get(problem.build or "") != "running")
-        plans.append(replace(plan, problems=problems))
+    # What is running has got past its checks, and holds locks and disk space of its own.
+    running = {
+        (each.build.target, each.build.name)
+        for each in ledger.state.builds.values()
+        if each.status == "running"
+    }
+    plans = [
+        replace(
+            plan, problems=tuple(each for each in plan.problems if (plan.target, each.build) not in running)
+        )
+        for plan in planned.plans
+    ]
     if not request.skip_blocked and any(problem.blocking for plan in plans for problem in plan.problems):
         raise BlockedError(plan_view(plans, history, checked=True))
     for each in prepared:
@@ -231,18 +242,6 @@ def _accepted(
     return replace(planned, plans=tuple(plans))
 
 
-def _drive(
-    ledger: Ledger,
-    fleet: Fleet,
-    history: History,
-    watcher: Watcher,
-    order: Order,
-    only: Collection[str] | None = None,
-) -> None:
-    for name, host in ledger.state.hosts.items():
-        if host.running:
-            fleet.settings(name)
-    if only is None:
-        watcher.began(ledger.state)
+def _drive(ledger: Ledger, fleet: Fleet, history: History, watcher: Watcher, order: Order) -> None:
     with outbox.delivering(ledger.folder, fleet.config, watcher.notice):
-        Engine(ledger, fleet, history, watcher).run(order, only)
+        Engine(ledger, fleet, history, watcher).run(order)

@@ -114,6 +114,13 @@ def _refused_requests(prepared: Prepared, demands: dict[str, Demand], fleet: Fle
     ]
 
 
+def _glob_for(match: str, builds: Sequence[Build]) -> str:
+    """For the software that the rule seems to mean, else for any."""
+    meant = next((each for each in builds if each.name.casefold().startswith(match.casefold())), builds[0])
+    software, slash, _ = meant.name.partition("/")
+    return f"{software}{slash}*"
+
+
 def _idle_rules(fleet: Fleet, prepared: Sequence[Prepared]) -> list[Problem]:
     builds = [build for each in prepared for build in each.plan.builds]
     builds += [Build(name, each.plan.target, "") for each in prepared for name in each.plan.installed]
@@ -123,7 +130,7 @@ def _idle_rules(fleet: Fleet, prepared: Sequence[Prepared]) -> list[Problem]:
             "recipe",
             False,
             f'the rule "{rule.match}" matches no build of this plan',
-            f'It is a glob on the whole name, as in "{builds[0].name.partition("/")[0]}*". '
+            f'It is a glob on the whole name, as in "{_glob_for(rule.match, builds)}". '
             "A rule for another stack can stay.",
             prepared[0].plan.target,
         )

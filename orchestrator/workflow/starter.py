@@ -41,12 +41,13 @@ _RULE = """\
 
 
 def write_starter(
-    destinations: Sequence[str], given: str | None, store: Store
+    destinations: Sequence[str], setup: str, given: str | None, store: Store
 ) -> tuple[Path, list[HostView]]:
     path = Path(given or "orchestrator.toml").expanduser().absolute()
     if path.exists():
         raise InputError(f"{path} is there already", "Edit it, or name another file with --config.")
-    hosts = _named(destinations) or {LOCAL: HostSettings(LOCAL)}
+    named = _named(destinations) or {LOCAL: HostSettings(LOCAL)}
+    hosts = {name: replace(host, setup=setup) for name, host in named.items()}
     targets = {"stack": TargetSettings("stack", tuple(hosts))}
     config = Config(hosts=hosts, targets=targets)
     views = survey(config, store)
@@ -126,10 +127,8 @@ def _text(hosts: dict[str, HostSettings], views: Sequence[HostView], options: di
         )
         lines.append(f"[hosts.{host.name}]  # {about}")
         lines += [f"ssh = {_quoted(host.ssh)}"] if host.ssh else []
-        lines += [
-            '# setup = "module load EasyBuild"  # shell lines that run first',
-            "# jobs = 4  # builds at once",
-        ]
+        setup = f"setup = {_quoted(host.setup)}" if host.setup else '# setup = "module load EasyBuild"'
+        lines += [f"{setup}  # shell lines that run first", "# jobs = 4  # builds at once"]
         if host.slurm:
             lines.append(
                 f"[hosts.{host.name}.slurm]  # sbatch's long options; remove it to build on the host itself"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import __version__, config
+from orchestrator import __version__, api, config
 from orchestrator.cli import arguments
 from tests.support.lab import BIN
 from tests.support.sshd import SshPool
@@ -46,7 +46,16 @@ def test_version(lab):
     [
         (["sumbit"], "Did you mean submit?"),
         (["submit", "x.eb", "--dry-rn"], "Did you mean --dry-run?"),
-        (["submit", "x.eb", "--robot"], "go after --"),
+        (["submit", "x.eb", "--optarch=GENERIC"], "go after --"),
+        (["submit", "x.eb", "--robot"], "always built"),
+        (["submit", "x.eb", "--rebuild"], "--rebuild zlib"),
+        (["submit", "--rebuild", "x.eb"], "--rebuild zlib"),
+        (["plan", "x.eb", "--detach"], "belongs to: submit, resume"),
+        (["--json", "runs"], "after the command"),
+        (["x.eb"], "orchestrator submit x.eb"),
+        (["plan", "zlib/1.3.1"], "zlib-1.3.1.eb"),
+        (["plan", "site.toml"], "--config site.toml"),
+        (["cancel", "PyTorch"], "cancel --build PyTorch"),
         (["submit"], "at least one recipe"),
         (["submit", "x.eb", "--jobs", "0"], "whole number"),
         (["plan", "recipe/"], "Did you mean recipes?"),
@@ -60,6 +69,17 @@ def test_version(lab):
 )
 def test_bad_input_gets_its_cause_and_fix(lab, words, expected):
     assert expected in lab.run(*words, status=2).stderr
+
+
+def test_help_is_a_command_too(lab):
+    assert lab.run("help", "logs").stdout == lab.run("logs", "--help").stdout
+
+
+def test_the_api_refuses_what_the_command_refuses():
+    with pytest.raises(api.InputError, match="at least one recipe"):
+        api.plan()
+    with pytest.raises(api.InputError, match="jobs cannot be 0"):
+        api.submit("x.eb", jobs=0)
 
 
 def test_an_error_is_json_too(lab):
@@ -110,8 +130,14 @@ def test_a_terminal_gets_the_live_view_colour_and_its_width(lab):
     assert [
         line
         for line in narrow.splitlines()
-        if len(line) > 40 and not re.search(r"Log:|orchestrator|\|", line)
+        if len(line) > 40 and not re.search(r"Log:|Recipe:|orchestrator|\|", line)
     ] == []
+    assert f"Recipe: {lab.recipes}" in narrow
+    assert "build_log.py" in lab.run("logs", "module", "--file", "easybuild").stdout
+    assert "easybuild.log" in lab.run("logs", "module", "--file", "../eb", status=2).stderr
+    log = lab.builds("status", status=1)["a-module-with-a-long-name/1"]["attempts"][0]["log"]
+    assert lab.json("diagnose", log)["category"] != "none"
+    assert "ended already" in lab.run("cancel").stdout
     assert "Did you mean top?" in lab.run("logs", "tpo", status=2).stderr
     reader, writer = os.pipe()
     os.close(reader)
@@ -125,6 +151,15 @@ def test_a_closed_pipe_does_not_end_a_run(lab):
     controller.stdout.close()
     assert controller.wait() == 0
     assert controller.stderr.read() == ""
+
+
+def test_a_run_with_nothing_to_build_neither_detaches_nor_hides_a_failed_one(lab):
+    good = lab.recipe("good")
+    failed = lab.json("submit", good, lab.recipe("bad", run=["false"]), status=1)["run"]
+    shown = lab.run("submit", good, "--detach").stdout
+    assert "Nothing to build" in shown
+    assert "background" not in shown
+    assert f"orchestrator resume {failed}" in lab.run("resume").stderr
 
 
 def test_plan_shows_why_and_a_cycle(lab):
@@ -142,6 +177,14 @@ def test_init_writes_what_it_finds_and_never_overwrites(lab):
     assert config.load(str(path)).targets["stack"].easybuild == {"prefix": str(lab.prefix)}
     assert "is there already" in lab.run("init", status=2).stderr
     assert list(lab.builds("plan", lab.recipe("x"))) == ["x/1"]
+
+
+def test_init_sees_the_settings_that_its_setup_lines_make(lab):
+    setup = f'export EASYBUILD_PREFIX="{lab.root}/mes logiciels é"'
+    lab.run("init", "--setup", setup)
+    written = config.load(str(lab.root / "orchestrator.toml"))
+    assert written.hosts["local"].setup == setup
+    assert written.targets["stack"].easybuild == {"prefix": f"{lab.root}/mes logiciels é"}
 
 
 def test_init_probes_the_ssh_hosts_that_are_named(lab):

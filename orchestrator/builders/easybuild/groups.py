@@ -56,7 +56,7 @@ def _no_such_file(path: str) -> InputError:
 
 def _entries(recipe: str, cwd: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     if not os.path.isabs(recipe):
-        if recipe.endswith(_STACKS):
+        if recipe.lower().endswith(_STACKS):
             raise _no_such_file(os.path.join(cwd, recipe))
         yield recipe, ()
     elif os.path.isdir(recipe):
@@ -65,7 +65,7 @@ def _entries(recipe: str, cwd: str) -> Iterator[tuple[str, tuple[str, ...]]]:
             yield from _entries(stack, cwd)
         if any(path.endswith(".eb") for path in found):
             yield recipe, ()
-    elif recipe.endswith(_STACKS):
+    elif recipe.lower().endswith(_STACKS):
         from . import easystack  # PyYAML is slow to import
 
         for name, words in easystack.read(Path(recipe)):
