@@ -14,6 +14,38 @@ from tests.support.lab import read_log
 UPSTREAM = Path(sys.prefix, "easybuild", "easyconfigs")
 TOOLS = Path(__file__).parents[2] / ".cache/tools"
 BUNDLE = "PyTorch-bundle-1.13.1-foss-2022a-CUDA-11.7.0.eb"
+EASYBLOCKS = """
+import os
+from easybuild.easyblocks.generic.bundle import Bundle
+from easybuild.tools import LooseVersion
+from easybuild.tools.build_log import EasyBuildError
+from easybuild.tools.config import build_option
+from easybuild.tools.modules import get_software_root
+
+class EB_licensed(Bundle):
+    def agree(self, vendor='Nobody'):
+        self.check_accepted_eula(name=vendor, more_info='https://example.org/eula')
+
+    def install_step(self):
+        if LooseVersion(self.version) < '2':
+            return
+        if self.version == '3':
+            if os.path.exists('vendor-blob'):
+                self.agree('Blob')
+        else:
+            self.agree(vendor='Acme')
+
+    def configure_step(self):
+        wanted = build_option('cuda_compute_capabilities') or self.cfg['cuda_compute_capabilities']
+        if get_software_root('CUDA') and not wanted:
+            raise EasyBuildError('CUDA compute capabilities must be specified')
+"""
+OWN = "--include-easyblocks=licensed.py"
+
+
+def licensed(lab, version, extra=""):
+    (lab.root / "licensed.py").write_text(EASYBLOCKS)
+    return lab.recipe("licensed", version=version, extra=f"easyblock = 'EB_licensed'\n{extra}")
 
 
 def install(lab, module, loads=(), text=""):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.easybuild.support import TOOLS, contents, kinds, log_of, problems, with_source
+from tests.easybuild.support import OWN, TOOLS, contents, kinds, licensed, log_of, problems, with_source
 
 
 def tool(path):
@@ -47,3 +47,12 @@ def test_plan_check_fetch_build_and_rebuild(lab, pool, web, site):
     next((lab.prefix / "modules/all/base").iterdir()).unlink()
     found = problems(lab, lab.recipe("app", ["top"]), status=1)
     assert kinds(found) == {("app/1", "missing-dependency", True)} and "--rebuild base/1" in found[0]["fix"]
+
+
+def test_easybuild_4_with_hooks_and_an_easyblock_from_this_machine(lab, pool):
+    easybuild_4(lab, pool)
+    (lab.root / "hooks.py").write_text("def parse_hook(ec):\n    ec['versionsuffix'] = '-hooked'\n")
+    words = licensed(lab, "2"), "--", OWN, "--hooks=hooks.py", "--module-naming-scheme=HierarchicalMNS", "-r"
+    assert kinds(problems(lab, *words, status=1)) == {("Core/licensed/2-hooked", "license", True)}
+    (build,) = lab.builds("submit", *words, "--accept-eula-for=Acme", env={"EASYBUILD_HIDDEN": "1"}).values()
+    assert build["name"] == "Core/licensed/2-hooked"  # this shell's variables are not the host's

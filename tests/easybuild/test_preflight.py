@@ -2,40 +2,20 @@ import json
 import os
 import shutil
 
-from tests.easybuild.support import BUNDLE, cache_source, contents, install, kinds, problems, with_source
+import pytest
 
-EASYBLOCKS = """
-import os
-from easybuild.easyblocks.generic.bundle import Bundle
-from easybuild.tools import LooseVersion
-from easybuild.tools.build_log import EasyBuildError
-from easybuild.tools.config import build_option
-from easybuild.tools.modules import get_software_root
-
-class EB_licensed(Bundle):
-    def agree(self, vendor='Nobody'):
-        self.check_accepted_eula(name=vendor, more_info='https://example.org/eula')
-
-    def install_step(self):
-        if LooseVersion(self.version) < '2':
-            return
-        if self.version == '3':
-            if os.path.exists('vendor-blob'):
-                self.agree('Blob')
-        else:
-            self.agree(vendor='Acme')
-
-    def configure_step(self):
-        wanted = build_option('cuda_compute_capabilities') or self.cfg['cuda_compute_capabilities']
-        if get_software_root('CUDA') and not wanted:
-            raise EasyBuildError('CUDA compute capabilities must be specified')
-"""
-OWN = "--include-easyblocks=licensed.py"
-
-
-def licensed(lab, version, extra=""):
-    (lab.root / "licensed.py").write_text(EASYBLOCKS)
-    return lab.recipe("licensed", version=version, extra=f"easyblock = 'EB_licensed'\n{extra}")
+from orchestrator.agent.eb import cuda
+from tests.easybuild.support import (
+    BUNDLE,
+    OWN,
+    cache_source,
+    contents,
+    install,
+    kinds,
+    licensed,
+    problems,
+    with_source,
+)
 
 
 def of_category(found, category):
@@ -173,3 +153,20 @@ def test_an_unchanged_source_is_hashed_once(lab):
     source.write_bytes(b"PAYLOAD")
     os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert kinds(problems(lab, *words)) == {("app/1", "checksum", True)}
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "capability", "said"),
+    [
+        ("11.7.0", "8.6+PTX", None),
+        ("11.7.0", "8.9", "needs CUDA 11.8"),
+        ("11.8.0", "9.0a", "needs CUDA 12.0"),
+        ("12.1.1", "3.7", "CUDA 12.0 dropped"),
+        ("12.8.0", "10.0a", None),
+        ("13.0.0", "7.0", "CUDA 13.0 dropped"),
+        ("13.0.0", "42.0", None),
+    ],
+)
+def test_what_a_cuda_can_target(toolkit, capability, said):
+    found = cuda.beyond("app/1", toolkit, [capability], certain=True)
+    assert said in found["message"] if said else found is None

@@ -5,6 +5,7 @@ Each file comes into a private folder, is verified, and only then gets its name 
 
 import ast
 import collections
+import contextlib
 import logging
 import os
 import time
@@ -66,7 +67,8 @@ class _Fetcher:
         self._question = question
         self._log = _Lines()
         config.update_build_option("hooks", None)
-        config.update_build_option("extra_source_urls", tuple(question["mirrors"]))
+        with contextlib.suppress(KeyError):  # early 4.9 releases have no such option
+            config.update_build_option("extra_source_urls", tuple(question["mirrors"]))
         shortcuts.make_easyblocks_harmless()
         os.mkdir(os.path.join(scratch, "recipe"))
         path = os.path.join(scratch, "recipe", "fetch-0.eb")

@@ -28,15 +28,15 @@ def _snapshot(path: str) -> Dict[str, Any]:
 
 
 def _restore(path: str, snapshot: Dict[str, Any]) -> None:
+    """In place: a draft left beside it would pass for a module. The record outlives a torn write."""
     if _snapshot(path) == snapshot:
         return
     files.remove(path)
-    if snapshot:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
     if "link" in snapshot:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
         os.symlink(snapshot["link"], path)
     elif snapshot:
-        files.replace(path, snapshot["text"].encode("latin-1"))
+        files.write(path, 0, snapshot["text"].encode("latin-1"))
         with contextlib.suppress(PermissionError):
             os.chown(path, -1, snapshot["group"])
         os.chmod(path, snapshot["mode"])
@@ -87,6 +87,9 @@ def roll_back(path: str, keep_installation: bool = False) -> None:
             files.sync_folder(os.path.dirname(installdir))
     for name, snapshot in saved["modules"]:
         _restore(name, snapshot)
+        if "text" in snapshot:
+            with open(name, "rb") as file:
+                os.fsync(file.fileno())
     commit(path, installdir)
 
 

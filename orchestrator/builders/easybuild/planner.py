@@ -71,7 +71,7 @@ class Planner:
 
     def _resolve(self, resolutions: list[Resolution], stage: Stage, *, check: bool) -> None:
         hashes = self._known_hashes() if check else {}
-        extra = {"check": check, "hashes": hashes, "offline": self._host.offline}
+        extra = {"check": check, "hashes": hashes}
         todo = resolutions
         while todo:
             stage.send()
