@@ -1,17 +1,19 @@
 """An attempt's folder on this machine: its description, its logs as they grow, and its results."""
 
+import contextlib
 import gzip
 import os
 import shlex
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from orchestrator.agent import files
 from orchestrator.model.attempt import Ending
-from orchestrator.model.errors import HostError, InputError
+from orchestrator.model.errors import HostError, InputError, OrchestratorError
 from orchestrator.model.protocols import Host, Job, Work
 from orchestrator.model.units import size_text
 
@@ -22,9 +24,8 @@ BACKEND_LOG = "backend.log"
 _OURS = {BACKEND_LOG, "build.info", "success"}
 
 
-def host_folder(host: Host, run: str) -> str:
-    """With the host's name, because several hosts may share a work folder."""
-    return f"{host.facts().workdir}/{run}/{host.name}"
+def in_full(error: OrchestratorError) -> str:
+    return f"{error.message}. {error.fix}" if error.fix else error.message
 
 
 def log(directory: Path, text: str) -> None:
@@ -66,27 +67,37 @@ def pull_log(work: Work, host: Host) -> str:
 def collect(work: Work, ending: Ending, site: Site) -> Ended:
     """Repeatable, as long as the attempt's end is not in the journal."""
     builder = site.builder(work.build.target)
-    try:
-        _pull_results(work, site.host(work.attempt.host))
-    except HostError as error:
-        log(work.directory, f"not all results could be collected: {error}")
+    _pull_results(work, site.host(work.attempt.host))
     try:
         ending = builder.accept(work, ending)
     except (InputError, HostError) as error:
-        ending = replace(ending, success=False, reason="unverified", message=f"{error} {error.fix}".strip())
+        ending = replace(ending, success=False, reason="unverified", message=in_full(error))
     return Ended(
         work, ending, None if ending.success else site.diagnose(builder.logs(work.directory), ending)
     )
 
 
 def _pull_results(work: Work, host: Host) -> None:
-    pull_log(work, host)
-    results = f"{work.host_directory}/results"
-    for name in host.call("files.walk", folder=results):
+    results, names = f"{work.host_directory}/results", []
+    with _despite_faults(work, work.plan.log_name):
+        pull_log(work, host)
+    with _despite_faults(work, "the results"):
+        names = host.call("files.walk", folder=results)
+    for name in names:
         if name not in _OURS and name != work.plan.log_name and ".." not in Path(name).parts:
             path = work.directory / name.lstrip("/")
             path.parent.mkdir(parents=True, exist_ok=True)
-            host.download(f"{results}/{name}", path)
+            with _despite_faults(work, name):
+                host.download(f"{results}/{name}", path)
+
+
+@contextlib.contextmanager
+def _despite_faults(work: Work, what: str) -> Iterator[None]:
+    """The host's copies are about to be removed, so one that cannot be read must not cost the others."""
+    try:
+        yield
+    except HostError as error:
+        log(work.directory, f"{what} could not be collected: {error}")
 
 
 def mark(directory: Path, ending: Ending) -> None:
@@ -101,10 +112,13 @@ def pack(directory: Path) -> None:
     for path in sorted(directory.glob("*.log"), key=lambda path: path.name == BACKEND_LOG):
         draft = path.with_name(f"{path.name}.gz.new")
         level = 1 if path.stat().st_size > 1 << 26 else 6
-        with path.open("rb") as plain, draft.open("wb") as raw:
-            with gzip.GzipFile(path.name, "wb", level, raw) as packed:
-                shutil.copyfileobj(plain, packed, 1 << 20)
-            raw.flush()
-            os.fdatasync(raw.fileno())
-        draft.rename(path.with_name(f"{path.name}.gz"))
+        try:
+            with path.open("rb") as plain, draft.open("wb") as raw:
+                with gzip.GzipFile(path.name, "wb", level, raw) as packed:
+                    shutil.copyfileobj(plain, packed, 1 << 20)
+                raw.flush()
+                os.fdatasync(raw.fileno())
+            draft.rename(path.with_name(f"{path.name}.gz"))
+        finally:
+            draft.unlink(missing_ok=True)
         path.unlink()

@@ -10,8 +10,6 @@ from concurrent import futures
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec.structs import replace
-
 from orchestrator.model.attempt import Ending
 from orchestrator.model.errors import HostError, InputError, OrchestratorError, UnreachableError
 from orchestrator.model.plan import TargetPlan
@@ -25,7 +23,7 @@ LONGEST_PAUSE = 30
 
 # launch: not known to be started. discard: recorded as ended, perhaps while it still runs.
 Phase = Literal["launch", "watch", "collected", "discard", "finish"]
-Order = Callable[[], object]
+Order = Callable[[], object]  # made on the loop's thread, and called on the driver's
 
 
 @dataclass
@@ -42,7 +40,7 @@ class _Tracked:
     pulled: int = 0
     step: str = ""
     output_at: float = 0
-    transfer: futures.Future[None] | None = None
+    pull: futures.Future[None] | None = None
 
 
 class Driver:
@@ -68,14 +66,15 @@ class Driver:
         self._leaving = False
         self._announcement: messages.HostUp | None = None
         self._tracked: dict[str, _Tracked] = {}
-        self._folder = ""
-        self._transfers = futures.ThreadPoolExecutor(4, thread_name_prefix=name)
+        self._folders: set[str] = set()  # the run's; several if the host's workdir was changed
+        # A large log must hold up neither the host's other attempts nor their ends.
+        self._pulls = futures.ThreadPoolExecutor(4, thread_name_prefix=name)
+        self._collections = futures.ThreadPoolExecutor(4, thread_name_prefix=name)
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._serve, daemon=True, name=name)
 
     def start(self) -> None:
         self.flush()
-        self._thread.start()
+        self._thread = messages.spawn(self._post, self._serve)
 
     def take(self, work: Work, *, fresh: bool, seen: bool = False, canceling: bool = False) -> None:
         """One that is not `fresh` is looked at before anything else is done about it."""
@@ -83,7 +82,11 @@ class Driver:
         self._batch.append(lambda: self._tracked.setdefault(work.attempt.token, tracked))
 
     def cancel(self, token: str) -> None:
-        self._batch.append(lambda: setattr(self._tracked[token], "canceling", True))
+        def cancel() -> None:
+            if tracked := self._tracked.get(token):
+                tracked.canceling = True
+
+        self._batch.append(cancel)
 
     def drop(self, token: str) -> None:
         """The attempt's end is in the journal."""
@@ -112,7 +115,8 @@ class Driver:
     def stop(self) -> None:
         self._stopped.set()
         self._executor.interrupt()
-        self._transfers.shutdown(wait=False, cancel_futures=True)
+        for pool in (self._pulls, self._collections):
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def _serve(self) -> None:
         pause, up = 0.0, False
@@ -128,12 +132,11 @@ class Driver:
                 self._post(messages.HostDown(self.name, error))
                 self._return_untouched()
                 pause, up = min(LONGEST_PAUSE, 2 * pause or 0.5), False
-            except BaseException as error:
-                self._post(error)
-                return
 
     def _arrive(self) -> None:
-        self._folder = collecting.host_folder(self._host, self._run)
+        # With the host's name, because several hosts may share a work folder.
+        folder = f"{self._host.facts().workdir}/{self._run}/{self.name}"
+        self._folders.add(folder)
         capacity = self._site.capacity(self.name)
         blockers = {
             plan.target: problem
@@ -141,16 +144,16 @@ class Driver:
             for problem in self._site.admit(plan, self.name)
             if problem.blocking
         }
-        for token in self._host.call("attempts.leftovers", folder=self._folder):
+        for token in self._host.call("attempts.leftovers", folder=folder):
             if work := self._ended_work(token):
                 self._tracked.setdefault(token, _Tracked(work, "discard"))
-        self._announcement = messages.HostUp(self.name, capacity, blockers)
+        self._announcement = messages.HostUp(self.name, folder, capacity, blockers)
 
     def _return_untouched(self) -> None:
         """The host has never heard of these, so they need not wait for it."""
         self._take_orders()
         for token, tracked in list(self._tracked.items()):
-            if tracked.untouched and not tracked.canceling:
+            if tracked.untouched:
                 ending = Ending(reason="lost", message=f"{self.name} went out of reach before it started")
                 self._post(messages.Ended(tracked.work, ending, self._site.diagnose([], ending)))
                 del self._tracked[token]
@@ -163,22 +166,22 @@ class Driver:
     def _round(self) -> None:
         self._take_orders()
         for tracked in self._tracked.values():
-            if not tracked.work.host_folder:
-                tracked.work = replace(tracked.work, host_folder=self._folder)
+            self._folders.add(tracked.work.host_folder)
             if tracked.phase == "launch":
                 self._launch(tracked)
             unwanted = tracked.phase == "watch" and (tracked.canceling or tracked.failure)
             if (unwanted or tracked.phase == "discard") and not tracked.cancel_sent:
-                with contextlib.suppress(HostError):
+                with contextlib.suppress(HostError):  # the next round asks again
                     self._executor.cancel(tracked.work)
-                tracked.cancel_sent, tracked.last = True, None
+                    tracked.cancel_sent, tracked.last = True, None
         for token in [token for token, tracked in self._tracked.items() if tracked.phase == "finish"]:
             with contextlib.suppress(HostError):
                 self._executor.finish(self._tracked[token].work)
             del self._tracked[token]
         if self._leaving and not self._tracked:
-            self._host.call("files.remove", path=self._folder, deadline=600)
-            self._host.call("files.remove_if_empty", folder=self._folder.rpartition("/")[0])
+            for folder in self._folders:
+                self._host.call("files.remove", path=folder, deadline=600)
+                self._host.call("files.remove_if_empty", folder=folder.rpartition("/")[0])
             self._stopped.set()
         else:
             self._observe([each for each in self._tracked.values() if each.phase in ("watch", "discard")])
@@ -186,11 +189,12 @@ class Driver:
     def _observe(self, watched: list[_Tracked]) -> None:
         hurry = self._announcement or not self._orders.empty() or any(each.last is None for each in watched)
         seen = self._executor.observe([tracked.work for tracked in watched], 0 if hurry else WATCH_SECONDS)
-        for tracked in watched:
-            self._react(tracked, seen[tracked.work.attempt.token])
+        # Only a host that can be watched is up, and the loop must know it before it judges an ending there.
         if self._announcement:
             self._post(self._announcement)
             self._announcement = None
+        for tracked in watched:
+            self._react(tracked, seen[tracked.work.attempt.token])
 
     def _launch(self, tracked: _Tracked) -> None:
         work, builder = tracked.work, self._site.builder(tracked.work.build.target)
@@ -198,14 +202,14 @@ class Driver:
         tracked.phase, tracked.last = "watch", None
         if tracked.canceling:
             return
-        job = builder.job(work)
-        collecting.describe(work, job, self._host.facts().hostname)
         try:
+            job = builder.job(work)
+            collecting.describe(work, job, self._host.facts().hostname)
             builder.ship(work, self._host)
             tracked.untouched = False
             self._executor.launch(work, job)
         except InputError as error:
-            tracked.failure = Ending(reason="rejected", message=f"{error.message} {error.fix}".strip())
+            tracked.failure = Ending(reason="rejected", message=collecting.in_full(error))
         except HostError as error:
             full = "No space left" in error.message or "quota" in error.message
             tracked.failure = Ending(reason="disk-full" if full else "lost", message=error.message)
@@ -222,16 +226,12 @@ class Driver:
         else:
             if now.state == "running":
                 self._see(tracked, now)
-            if before is None or (before.log_size, before.active, before.note) != (
-                now.log_size,
-                now.active,
-                now.note,
-            ):
+            if before is None or _output(before) != _output(now):
                 tracked.output_at = time.time()
             if now != before:
                 self._report(tracked, now)
-            if now.log_size > tracked.pulled and not (tracked.transfer and not tracked.transfer.done()):
-                self._transfer(tracked, lambda: self._pull(tracked))
+            if now.log_size > tracked.pulled and (tracked.pull is None or tracked.pull.done()):
+                tracked.pull = self._submit(self._pulls, lambda: self._pull(tracked))
 
     def _see(self, tracked: _Tracked, now: Observation) -> None:
         if not tracked.seen:
@@ -252,19 +252,10 @@ class Driver:
         note = ": ".join(filter(None, [now.job and f"job {now.job}", now.note or tracked.step]))
         self._post(messages.Progress(tracked.work, note, now.held, tracked.output_at if working else None))
 
-    def _transfer(self, tracked: _Tracked, action: Callable[[], None]) -> None:
-        """A large log must not hold up the host's other attempts."""
-        earlier = tracked.transfer
-
-        def guarded() -> None:
-            try:
-                futures.wait([earlier] if earlier else [])
-                action()
-            except BaseException as error:
-                self._post(error)
-
+    def _submit(self, pool: futures.Executor, action: Callable[[], None]) -> futures.Future[None] | None:
         with contextlib.suppress(RuntimeError):  # stopped meanwhile
-            tracked.transfer = self._transfers.submit(guarded)
+            return pool.submit(messages.guarded, self._post, action)
+        return None
 
     def _pull(self, tracked: _Tracked) -> None:
         with contextlib.suppress(OrchestratorError):  # the next look finds the same trouble
@@ -281,13 +272,20 @@ class Driver:
                 tracked.phase, tracked.last = "watch", None
 
         def collect() -> None:
+            if tracked.pull and not tracked.pull.cancel():
+                tracked.pull.result()
             try:
                 self._post(collecting.collect(tracked.work, ending, self._site))
             except UnreachableError:
+                self._stopped.wait(messages.RECONNECT_SECONDS)
                 self._orders.put([watch_again])
                 self._executor.interrupt()
 
         if tracked.last and tracked.last.job:
             self._see(tracked, tracked.last)
         tracked.phase = "collected"
-        self._transfer(tracked, collect)
+        self._submit(self._collections, collect)
+
+
+def _output(seen: Observation) -> tuple[int, float, str]:
+    return seen.log_size, seen.active, seen.note

@@ -1,18 +1,21 @@
 """The run's hosts as the loop knows them: which answer, which are awaited, and which are allocated."""
 
+import itertools
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from orchestrator.model.errors import InputError, OrchestratorError, RefusedError
 from orchestrator.model.protocols import Work
 from orchestrator.model.resources import Capacity
-from orchestrator.model.state import HostRecord, RunState
+from orchestrator.model.state import BuildState, HostRecord, RunState
 from orchestrator.policy import grants
+from orchestrator.policy.retries import hosts_for
 
 from . import messages
+from .collecting import in_full
 from .driver import Driver
 from .ports import Site, Watcher
 
@@ -43,18 +46,18 @@ class Hosts:
         self._watcher = watcher
         self._ended_work = ended_work
         used = [name for target in state.targets.values() for name in target.hosts]
-        used += [name for name in state.hosts if name in site.config.hosts]
-        self.names = list(dict.fromkeys(used))
+        self.names = [name for name in dict.fromkeys([*used, *state.hosts]) if name in site.config.hosts]
         self.drivers: dict[str, Driver] = {}
         self.capacities: dict[str, Capacity] = {}  # of those that answer and take work
         self.known: dict[str, Capacity] = {}
+        self.folders: dict[str, str] = {}
         self.refused: set[tuple[str, str]] = set()
         self.outages: dict[str, Outage] = {}
         self._awaited: set[str] = set()  # neither answered nor failed yet
         self._releasing: dict[str, threading.Thread] = {}
         self._busy_at: dict[str, float] = {}
         self._duds: dict[str, int] = {}
-        self._allocated_at: dict[str, float] = {}
+        self._faulty: set[str] = set()  # on-demand hosts that take no more work
 
     def driver(self, name: str) -> Driver:
         """Not started yet, if it is new."""
@@ -65,7 +68,6 @@ class Hosts:
                 name, self._site, self._state.run, plans, self._post, self._ended_work
             )
             self._awaited.add(name)
-            self._allocated_at[name] = time.time()
         return self.drivers[name]
 
     def start(self) -> None:
@@ -85,6 +87,7 @@ class Hosts:
         if name not in self.drivers:
             return
         self.capacities[name] = self.known[name] = message.capacity
+        self.folders[name] = message.folder
         self._awaited.discard(name)
         self._busy_at[name] = time.time()
         if self.outages.pop(name, None):
@@ -92,6 +95,7 @@ class Hosts:
         for target, problem in message.blockers.items():
             if (target, name) not in self.refused:
                 self.refused.add((target, name))
+                self._faulty.add(name)
                 self._watcher.notice(f"{name} is not used for {target}: {problem.message}. {problem.fix}")
 
     def failed(self, message: messages.HostDown) -> None:
@@ -101,8 +105,22 @@ class Hosts:
         self.capacities.pop(name, None)
         self._awaited.discard(name)
         if name not in self.outages:
-            self._watcher.notice(f"{name} is out of reach: {error.message}. {error.fix}".strip())
+            self._watcher.notice(f"{name} is out of reach: {in_full(error)}")
         self.outages.setdefault(name, Outage(time.time(), error)).error = error
+
+    def served(self, name: str, *, fault: bool = False) -> None:
+        """An attempt or a fetch has ended there."""
+        self._busy_at[name], self._duds[name] = time.time(), 0
+        if fault:
+            self._faulty.add(name)
+
+    def usable(self, target: str, name: str) -> bool:
+        return name in self.capacities and (target, name) not in self.refused
+
+    def could_take(self, build: BuildState) -> bool:
+        """Whether a host that answers, or a new machine, could build it."""
+        names = hosts_for(self._state, build, self.known)
+        return any(self.usable(build.build.target, name) or self._on_demand(name) for name in names)
 
     def troubles(self, now: float) -> dict[str, str]:
         aside = [name for name, record in self._state.hosts.items() if record.set_aside(now)]
@@ -125,19 +143,20 @@ class Hosts:
         return not all(self.hopeless(name, now) for name in self.outages)
 
     def _on_demand(self, name: str) -> bool:
-        return self._site.config.hosts[name].allocate is not None
+        return name in self.names and self._site.config.hosts[name].allocate is not None
 
-    def _unplaced(self, name: str, now: float) -> int:
-        """How many builds wait for room that this host could give."""
-        count = 0
+    def _unplaced(self, name: str, now: float) -> Iterator[BuildState]:
+        """The builds that wait for room that this host could give."""
         for target in self._state.targets.values():
             if name in target.hosts:
                 fetchable = any(host in self.capacities for host in target.hosts)
-                for _, key in target.ready if fetchable else target.ready + target.unfetched:
+                for _, key in itertools.chain(target.ready, () if fetchable else target.unfetched):
                     build = self._state.builds[key]
-                    allowed = name in (build.demand.rule.hosts or (name,))
-                    count += allowed and grants.changes(build).not_before <= now
-        return count
+                    if (
+                        name in (build.demand.rule.hosts or (name,))
+                        and grants.changes(build).not_before <= now
+                    ):
+                        yield build
 
     def allocate(self, now: float) -> None:
         """One on-demand host for each build that has found no room, less those on their way."""
@@ -146,24 +165,22 @@ class Hosts:
         slots = (self._state.request.jobs or math.inf) - running
         for name in dormant:
             coming = sum(self._on_demand(each) and each not in self.known for each in self.drivers)
-            if self._duds.get(name, 0) >= ALLOCATIONS or min(slots, self._unplaced(name, now)) <= coming:
+            unserved = itertools.islice(self._unplaced(name, now), coming, None)
+            if self._duds.get(name, 0) >= ALLOCATIONS or slots <= coming or not next(unserved, None):
                 continue
             self._watcher.notice(f"allocating {name}")
             self.outages.pop(name, None)
+            self._faulty.discard(name)
             self._duds[name] = self._duds.get(name, 0) + 1
             self.driver(name).start()
 
-    def release_unwanted(self, now: float) -> None:
+    def release_unwanted(self, now: float, fetching: Collection[str]) -> None:
         for name in [name for name in self.drivers if self._on_demand(name)]:
-            record = self._state.hosts.get(name) or HostRecord()
-            faulty = record.last_fault > self._allocated_at[name] or any(
-                host == name for _, host in self.refused
-            )
-            if faulty:
+            if name in self._faulty:
                 self.capacities.pop(name, None)
-            if record.running:
-                self._busy_at[name], self._duds[name] = now, 0
-            elif faulty or (name in self.outages and self.hopeless(name, now)):
+            if self.running(name) or name in fetching:
+                continue
+            if name in self._faulty or (name in self.outages and self.hopeless(name, now)):
                 self._release(name, tidy=name not in self.outages)
             elif name in self.capacities and now > self._busy_at[name] + IDLE_SECONDS:
                 self._release(name, tidy=True)
@@ -183,10 +200,9 @@ class Hosts:
                 self._site.release(name)
                 self._post(messages.Released(name, ""))
             except OrchestratorError as error:
-                self._post(messages.Released(name, f"{error.message}. {error.fix}"))
+                self._post(messages.Released(name, in_full(error)))
 
-        self._releasing[name] = threading.Thread(target=release, daemon=True)
-        self._releasing[name].start()
+        self._releasing[name] = messages.spawn(self._post, release)
 
     def released(self, message: messages.Released) -> None:
         del self._releasing[message.host]

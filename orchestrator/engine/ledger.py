@@ -45,7 +45,6 @@ class Ledger:
             apply(self.state, event)
 
     def work(self, build: BuildState, attempt: Attempt) -> Work:
-        """Without its folder on the host, which only that host can tell."""
         target = build.build.target
         return Work(
             run=self.state.run,
@@ -54,5 +53,5 @@ class Ledger:
             attempt=attempt,
             inputs=self.folder.inputs(target),
             directory=Path(self.folder.attempt(build.build, attempt.number)),
-            host_folder="",
+            host_folder=attempt.folder,
         )

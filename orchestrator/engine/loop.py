@@ -15,6 +15,7 @@ from orchestrator.model.attempt import Attempt, Ending
 from orchestrator.model.protocols import Work
 from orchestrator.model.resources import Grant
 from orchestrator.model.state import BuildState
+from orchestrator.model.units import some
 from orchestrator.policy import grants
 from orchestrator.policy.placing import decide
 from orchestrator.policy.retries import nothing_provides
@@ -46,18 +47,18 @@ class Engine:
         }
         self._hosts = Hosts(site, self._state, self._inbox.put, watcher, self._ended_work)
         self._packer = ThreadPoolExecutor(1)
-        self._fetching: set[str] = set()
+        self._fetching: dict[str, str] = {}  # the host, by build
         self._board = Board(ledger, watcher, site.config.stall_after)
         self._declared_dead: dict[str, float] = {}
         self._moved_at = time.time()
 
-    def run(self, order: Order, only: Collection[str] | None = None) -> None:
-        """Until the run has ended or can go no further. With `only`, just until those builds have ended."""
+    def run(self, order: Order) -> None:
+        """Until the run has ended or can go no further. With an order to cancel, it starts nothing."""
         try:
             self._adopt()
             self._obey(order)
             self._hosts.start()
-            self._loop(only)
+            self._loop(order.canceled(self._state) if order.cancel or order.cancel_all else None)
             if self._state.finished and not self._state.ended:
                 self._record(events.RunEnded(time.time(), self._state.outcome))
             self._show(time.time())
@@ -67,21 +68,24 @@ class Engine:
             self._hosts.stop()
             self._packer.shutdown(wait=False, cancel_futures=True)
 
-    def _loop(self, only: Collection[str] | None) -> None:
+    def _loop(self, stopping: Collection[str] | None) -> None:
         next_tick = 0.0
-        while not (self._state.finished or (only and all(self._state.builds[key].finished for key in only))):
-            for message in self._messages(max(0, next_tick - time.monotonic())):
+        while not self._state.finished:
+            news = list(self._messages(max(0, next_tick - time.monotonic())))
+            for message in news:
                 self._handle(message)
             now, ticking = time.time(), time.monotonic() >= next_tick
             if ticking:
                 next_tick = time.monotonic() + TICK_SECONDS
                 self._tick(now)
-            self._hosts.release_unwanted(now)
-            if only is None:
+            elif all(isinstance(message, messages.Progress) for message in news):
+                continue
+            self._hosts.release_unwanted(now, self._fetching.values())
+            if stopping is None:
                 self._launch(now)
                 self._fetch(now)
             self._hosts.flush()
-            if ticking and not self._can_go_on(now, only):
+            if ticking and not (self._can_go_on(now) if stopping is None else self._can_stop(stopping, now)):
                 return
 
     def _messages(self, wait: float) -> Iterator[messages.Message]:
@@ -145,6 +149,7 @@ class Engine:
             build.build.digest,
             build.check_only,
             tuple(lost),
+            self._hosts.folders[host],
         )
 
     def _launch(self, now: float) -> None:
@@ -162,30 +167,33 @@ class Engine:
 
     def _fetch(self, now: float) -> None:
         for name, target in self._state.targets.items():
-            usable = (host for host in target.hosts if (name, host) not in self._hosts.refused)
-            host = next((host for host in usable if host in self._hosts.capacities), None)
+            host = next((host for host in target.hosts if self._hosts.usable(name, host)), None)
             for _, key in target.unfetched:
                 if host is None or len(self._fetching) >= fetching.AT_ONCE:
                     break
                 build = self._state.builds[key]
                 if key not in self._fetching and grants.changes(build).not_before <= now:
-                    self._fetching.add(key)
-                    attempt = self._attempt(build, host, Grant(cores=1, memory=0))
-                    fetching.start(self._ledger.work(build, attempt), self._site, self._inbox.put)
+                    self._start_fetch(build, host)
+
+    def _start_fetch(self, build: BuildState, host: str) -> None:
+        self._fetching[build.build.key] = host
+        work = self._ledger.work(build, self._attempt(build, host, Grant(cores=1, memory=0)))
+        messages.spawn(self._inbox.put, lambda: self._inbox.put(fetching.fetch(work, self._site)))
 
     def _fetched(self, message: messages.FetchEnded) -> None:
         work, key = message.work, message.work.build.key
-        self._fetching.discard(key)
+        del self._fetching[key]
         if message.unreachable or self._state.builds[key].status != "waiting":
             return
         if message.diagnosis is None:
+            self._hosts.served(work.attempt.host)
             self._record(events.Fetched(time.time(), key))
             return
-        fetching.keep_logs(work)
         # Seen, so that after a crash between these lines it counts as lost and is never launched.
         self._record(
             events.AttemptStarted(time.time(), key, work.attempt), events.AttemptSeen(time.time(), key)
         )
+        fetching.keep_logs(work)
         self._end(messages.Ended(work, Ending(), message.diagnosis))
 
     def _end(self, ended: messages.Ended) -> None:
@@ -199,6 +207,7 @@ class Engine:
             self._history.add(record)
         self._record(event)
         self._board.forget(event.key)
+        self._hosts.served(work.attempt.host, fault=self._state.builds[event.key].attempts[-1].host_fault)
         self._packer.submit(collecting.pack, work.directory)
         if driver := self._hosts.drivers.get(work.attempt.host):
             driver.drop(work.attempt.token)
@@ -211,13 +220,14 @@ class Engine:
 
     def _obey(self, order: Order) -> None:
         builds = self._state.builds
-        if keys := tuple(key for key in order.cancel if key in builds and not builds[key].finished):
+        if keys := order.canceled(self._state):
             self._record(events.CancelRequested(time.time(), keys))
         for attempt in [builds[key].attempts[-1].attempt for key in keys if builds[key].canceling]:
             self._hosts.drivers[attempt.host].cancel(attempt.token)
         self._declared_dead |= dict.fromkeys(order.dead, time.time())
 
     def _tick(self, now: float) -> None:
+        self._ledger.folder.check_ours()
         for order in self._ledger.folder.orders():
             self._obey(order)
         self._take_over(now)
@@ -241,35 +251,48 @@ class Engine:
 
     def _move_isolated(self, now: float) -> None:
         for name, outage in self._hosts.outages.items():
-            settings = self._site.config.hosts[name]
             for key in list(self._hosts.running(name)):
-                target = self._state.targets[self._state.builds[key].build.target]
-                elsewhere = settings.allocate or any(host in self._hosts.capacities for host in target.hosts)
-                due = now >= outage.since + min(MOVE_AFTER_SECONDS, settings.silence)
-                if target.plan.isolated and elsewhere and due:
+                build = self._state.builds[key]
+                due = now >= outage.since + min(MOVE_AFTER_SECONDS, self._site.config.hosts[name].silence)
+                if (
+                    due
+                    and self._state.targets[build.build.target].plan.isolated
+                    and self._hosts.could_take(build)
+                ):
                     self._abandon(key, f"{name} went out of reach")
 
     def _stop_awaiting(self, now: float) -> None:
         for target in self._state.targets.values():
-            if not (target.running or target.ready or target.unfetched):
-                for key in sorted(target.awaiting):
-                    lacks = grants.changes(self._state.builds[key]).awaits
-                    self._record(events.GaveUp(now, key, nothing_provides(lacks)))
+            while target.awaiting and not (target.running or target.ready or target.unfetched):
+                key = min(target.awaiting)
+                lacks = grants.changes(self._state.builds[key]).awaits
+                self._record(events.GaveUp(now, key, nothing_provides(lacks)))
 
-    def _can_go_on(self, now: float, only: Collection[str] | None) -> bool:
-        state, hosts, held = self._state, self._hosts, self._board.held()
-        watched = {key for name in hosts.drivers if name not in hosts.outages for key in hosts.running(name)}
-        if only is not None:
-            return bool(watched.intersection(only) - held) or hosts.worth_waiting(now)
-        if watched - held or self._fetching or not self._inbox.empty():
+    def _watched(self) -> set[str]:
+        """The running builds whose end we would see."""
+        hosts = self._hosts
+        answering = (name for name in hosts.drivers if name not in hosts.outages)
+        return {key for name in answering for key in hosts.running(name)} - self._board.held()
+
+    def _can_stop(self, keys: Collection[str], now: float) -> bool:
+        left = {key for key in keys if not self._state.builds[key].finished}
+        return bool(left) and bool(left & self._watched() or self._hosts.worth_waiting(now))
+
+    def _can_go_on(self, now: float) -> bool:
+        if self._watched() or self._fetching or not self._inbox.empty():
             self._moved_at = now
             return True
-        if held and now < self._moved_at + self._site.config.give_up_after:
+        if self._board.held() and now < self._moved_at + self._site.config.give_up_after:
             return True
-        queued = (
-            state.builds[key] for each in state.targets.values() for _, key in each.ready + each.unfetched
-        )
-        return any(grants.changes(build).not_before > now for build in queued) or hosts.worth_waiting(now)
+        targets = self._state.targets.values()
+        queued = [self._state.builds[key] for each in targets for _, key in each.ready + each.unfetched]
+        if any(grants.changes(build).not_before > now for build in queued) or self._hosts.worth_waiting(now):
+            return True
+        if queued:
+            self._watcher.notice(
+                f"no host that answers can take {some([each.build.name for each in queued])}"
+            )
+        return False
 
     def _show(self, now: float) -> None:
         notes = dict.fromkeys(self._fetching, "fetching sources")

@@ -1,5 +1,6 @@
 """What other threads tell the engine's loop."""
 
+import threading
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from orchestrator.model.resources import Capacity
 
 class HostUp(Struct):
     host: str
+    folder: str  # the run's, on the host
     capacity: Capacity
     blockers: dict[str, Problem]  # by target
 
@@ -54,3 +56,18 @@ class Released(Struct):
 
 Message = HostUp | HostDown | Seen | Progress | Ended | FetchEnded | Released | BaseException
 Post = Callable[[Message], None]
+RECONNECT_SECONDS = 1  # before a fetch or a collection that lost its connection is tried again
+
+
+def guarded(post: Post, action: Callable[[], object]) -> None:
+    """Whatever breaks a thread stops the loop, which would otherwise wait for it for ever."""
+    try:
+        action()
+    except BaseException as error:
+        post(error)
+
+
+def spawn(post: Post, action: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=guarded, args=(post, action), daemon=True)
+    thread.start()
+    return thread

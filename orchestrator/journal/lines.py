@@ -19,23 +19,23 @@ class Lines(Generic[T]):
         self._decoder = decoder
         self._offset = 0
 
-    def read(self) -> Iterator[T]:
+    def read(self, *, skip_damage: bool = False) -> Iterator[T]:
         """The whole lines that this object has not read or written yet."""
         with self.path.open("rb") as file:
             file.seek(self._offset)
             for line in file:
-                try:
-                    value = self._decoder.decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                    # After a power cut the end of a file may be there while the bytes before it are zeros.
-                    if not line.endswith(b"\n") or (b"\0" in line and not file.peek(1)):
-                        return
-                    raise self.damage(self.count + 1, str(error)) from None
-                if not line.endswith(b"\n"):
+                # After a power cut the end of a file may be there while the bytes before it are zeros.
+                if not line.endswith(b"\n") or (b"\0" in line and not file.peek(1)):
                     return
+                try:
+                    values = [self._decoder.decode(line)]
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                    if not skip_damage:
+                        raise self.damage(self.count + 1, str(error)) from None
+                    values = []
                 self._offset += len(line)
                 self.count += 1
-                yield value
+                yield from values
 
     def damage(self, line: int, why: str) -> InputError:
         return InputError(

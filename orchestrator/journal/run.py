@@ -19,6 +19,7 @@ from orchestrator.agent.locks import Lock
 from orchestrator.model.errors import InputError, UnreachableError
 from orchestrator.model.events import FORMAT_VERSION, Event, Planned, RunCreated
 from orchestrator.model.plan import Build
+from orchestrator.model.state import RunState
 
 from .lines import Lines
 
@@ -33,7 +34,13 @@ class Live(msgspec.Struct):
 
 class Order(msgspec.Struct, frozen=True):
     cancel: tuple[str, ...] = ()  # build keys
+    cancel_all: bool = False  # also the builds that a plan in the making will add
     dead: tuple[str, ...] = ()  # hosts
+
+    def canceled(self, state: RunState) -> tuple[str, ...]:
+        """The keys of the builds that it has yet to stop."""
+        keys = state.builds if self.cancel_all else self.cancel
+        return tuple(key for key in keys if key in state.builds and not state.builds[key].finished)
 
 
 class BusyError(UnreachableError):
@@ -46,6 +53,7 @@ class RunFolder:
         self.name = path.name
         self.journal: Lines[Event] = Lines(path / JOURNAL, _EVENTS)
         self._lock = Lock(str(path / "lock"))
+        self._token = ""
 
     def events(self) -> Iterator[Event]:
         """Those not read yet."""
@@ -68,9 +76,16 @@ class RunFolder:
         files.sync_folder(str(self.path))
         files.sync_folder(str(self.path.parent))
 
-    def append(self, events: Sequence[Event]) -> None:
-        if not self._lock.held():
+    def ours(self) -> bool:
+        """Whether this object has the lock, and nobody has taken it over."""
+        return self._lock.held()
+
+    def check_ours(self) -> None:
+        if not self.ours():
             raise BusyError(f"Another controller has taken over run {self.name}")
+
+    def append(self, events: Sequence[Event]) -> None:
+        self.check_ours()
         self.journal.append(events)
 
     def controller(self) -> dict[str, Any] | None:
@@ -81,7 +96,8 @@ class RunFolder:
     def locked(self, dead_hosts: Sequence[str] = ()) -> Iterator[None]:
         owner = self._lock.owner()
         dead = [owner["token"]] if owner and owner["host"] in dead_hosts else []
-        if not self._lock.acquire(dict(processes.identity(), token=files.unique()), dead):
+        self._token = files.unique()
+        if not self._lock.acquire(dict(processes.identity(), token=self._token), dead):
             raise self._busy(self._lock.owner() or {"host": "another machine", "pid": "unknown", "boot": ""})
         try:
             yield
@@ -121,14 +137,20 @@ class RunFolder:
             draft.write_bytes(msgspec.json.encode(value))
             draft.rename(self.path / name)
 
-    def send(self, order: Order) -> None:
-        files.private_folder(str(self.path / "requests"))
-        files.replace(str(self.path / "requests" / f"{files.unique()}.json"), msgspec.json.encode(order))
+    def send(self, order: Order) -> Path | None:
+        """To the present controller alone: the next may have been started to undo it.
+
+        The file that is returned goes once the order has been obeyed.
+        """
+        if not (controller := self.controller()):
+            return None
+        path = self.path / "requests" / f"{controller['token']}-{files.unique()}.json"
+        files.private_folder(str(path.parent))
+        files.replace(str(path), msgspec.json.encode(order))
+        return path
 
     def orders(self) -> Iterator[Order]:
         """Each is removed once the caller has dealt with it."""
-        for name in files.names(str(self.path / "requests")):
-            if name.endswith(".json"):
-                path = self.path / "requests" / name
-                yield msgspec.json.decode(path.read_bytes(), type=Order)
-                path.unlink()
+        for path in sorted((self.path / "requests").glob(f"{self._token}-*.json")):
+            yield msgspec.json.decode(path.read_bytes(), type=Order)
+            path.unlink()

@@ -79,14 +79,18 @@ class Store:
 
 
 class History:
-    """Every finished attempt, by software, oldest first. Each run writes a file of its own."""
+    """Every finished attempt, by software, oldest first. Each run writes a file of its own.
+
+    It only improves estimates and labels, so a damaged line is passed over.
+    """
 
     def __init__(self, store: Store, software: Container[str], run: str = "") -> None:
         self._store = store
         self._own: Lines[Record] = Lines(store.path / "history" / f"{run}.jsonl", _RECORDS)
         self.records: dict[str, list[Record]] = {}
         for path in (store.path / "history").glob("*.jsonl"):
-            for record in (self._own if path == self._own.path else Lines[Record](path, _RECORDS)).read():
+            lines = self._own if path == self._own.path else Lines[Record](path, _RECORDS)
+            for record in lines.read(skip_damage=True):
                 if record.software in software:
                     self.records.setdefault(record.software, []).append(record)
         for records in self.records.values():

@@ -29,9 +29,9 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     grant: Grant
     digest: str
     check_only: bool = False
-    dead_owners: tuple[
-        str, ...
-    ] = ()  # attempts whose locks may be taken: the user or Slurm said they are dead
+    # Attempts whose locks may be taken: the user or Slurm said they are dead.
+    dead_owners: tuple[str, ...] = ()
+    folder: str = ""  # the run's folder on the host, which a later configuration may put elsewhere
 
 
 class Ending(Struct, frozen=True, omit_defaults=True):

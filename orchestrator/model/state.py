@@ -88,6 +88,7 @@ class RunState(Struct):
     request: Request = Request((), "")
     targets: dict[str, TargetState] = {}
     builds: dict[str, BuildState] = {}  # each after those that it needs
+    dropped: dict[str, BuildState] = {}  # no longer in the plan; one that comes back keeps its attempts
     dependents: dict[str, list[str]] = {}
     hosts: dict[str, HostRecord] = {}
     wants_gpus: bool = False

@@ -16,8 +16,8 @@ from .transitions import satisfies
 
 NEVER = ("compile", "link", "patch", "recipe", "license", "canceled")
 WAITS = {"download": 4, "lock": 6, "connection": 4}  # how many times each is waited out
-LOSSES = 5
-MOVES = 3  # machines that one build is tried on
+HOSTS = 6  # that may fail one build
+MOVES = 3  # the same, where there may be no end of other machines
 ATTEMPTS = 20
 
 Judgement = Retry | str  # a retry, or why there is none
@@ -80,8 +80,8 @@ class Judge:
         return replace(grants.changes(self._build), **{"why": why, "not_before": 0, "awaits": ()} | changes)
 
     def _times(self, diagnosis: Diagnosis) -> int:
-        categories = [attempt.diagnosis.category for attempt in self._earlier if attempt.diagnosis]
-        return categories.count(diagnosis.category)
+        own = (attempt.diagnosis for attempt in self._earlier if not attempt.host_fault)
+        return sum(earlier.category == diagnosis.category for earlier in own if earlier)
 
     def _await(self) -> Judgement:
         lacks = self._ending.lacks
@@ -124,27 +124,18 @@ class Judge:
         return 1 + sum(attempt.host_fault for attempt in self._earlier)
 
     def _lost(self) -> Judgement:
-        limit = MOVES if self._target.plan.isolated else LOSSES + 1
+        limit = MOVES if self._target.plan.isolated else HOSTS
         if self._faults() >= limit:
             return f"its host failed it {limit} times"
         # A preempted job's node is sound, and Slurm itself keeps away from a failed one.
         avoided = {} if self._capacity.queue else {"avoid_hosts": (self._attempt.host,)}
         return self._retry("the fault was not the build's", **avoided)
 
-    def _others(self) -> list[str]:
-        rule, tried = self._build.demand.rule, self._avoiding().get("avoid_hosts", ())
-        return [
-            name
-            for name in self._target.hosts
-            if name not in tried
-            and (rule.hosts is None or name in rule.hosts)
-            and not (name in self._capacities and grants.shortfall(rule, self._capacities[name]))
-        ]
-
     def _elsewhere(self) -> Judgement:
-        if not self._others():
+        tried = self._avoiding().get("avoid_hosts", ())
+        if all(name in tried for name in hosts_for(self._state, self._build, self._capacities)):
             return "there is no other host to try"
-        if self._faults() >= (MOVES if self._target.plan.isolated or self._capacity.queue else LOSSES + 1):
+        if self._faults() >= (MOVES if self._target.plan.isolated or self._capacity.queue else HOSTS):
             return f"it failed on {self._faults()} machines"
         return self._retry(
             "on another node" if self._capacity.queue else "on another host", **self._avoiding()
@@ -182,6 +173,17 @@ class Judge:
         if guessed and longer > given.time_limit:
             return self._retry(f"with a time limit of {duration_text(longer)}", time_limit=longer)
         return "it has had its max_timeout" if ceiling else "no rule's max_timeout allows it more time"
+
+
+def hosts_for(state: RunState, build: BuildState, capacities: Mapping[str, Capacity]) -> list[str]:
+    """Those that its rule allows, and that are not known to fall short of it."""
+    rule = build.demand.rule
+    return [
+        name
+        for name in state.targets[build.build.target].hosts
+        if (rule.hosts is None or name in rule.hosts)
+        and not (name in capacities and grants.shortfall(rule, capacities[name]))
+    ]
 
 
 def nothing_provides(lacks: tuple[str, ...]) -> str:

@@ -3,9 +3,13 @@
 import bisect
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from orchestrator.model import events
 from orchestrator.model.plan import build_key
 from orchestrator.model.state import AttemptState, BuildState, HostRecord, RunState, Status, TargetState
+
+_BUILT_BY_ANOTHER = "someone else built it meanwhile"
 
 
 def apply(state: RunState, event: events.Event) -> None:
@@ -21,7 +25,7 @@ def apply(state: RunState, event: events.Event) -> None:
         case events.Fetched():
             build = state.builds[event.key]
             _dequeue(state, build)
-            build.fetched, build.retry = True, None
+            build.fetched = True
             _enqueue(state, build)
         case events.Planned():
             _plan(state, event)
@@ -86,7 +90,9 @@ def _end(state: RunState, build: BuildState, event: events.AttemptEnded) -> None
     host.faults, host.last_fault = (host.faults + 1, event.at) if attempt.host_fault else (0, 0)
     target.running -= 1
     build.status, build.retry = "waiting", event.retry
-    if event.retry:
+    if event.retry and (cause := _failed_need(state, build)):
+        _stop(state, build, "blocked", f"needs {cause.build.name}")
+    elif event.retry:
         build.note = event.retry.why
         _enqueue(state, build)
     elif event.ending.success:
@@ -97,10 +103,21 @@ def _end(state: RunState, build: BuildState, event: events.AttemptEnded) -> None
         _stop(state, build, "failed", event.verdict)
 
 
+def _needs(state: RunState, build: BuildState) -> list[BuildState]:
+    """Those that have not succeeded."""
+    needs = (state.builds.get(build_key(build.build.target, name)) for name in build.build.needs)
+    return [need for need in needs if need and need.status != "succeeded"]
+
+
+def _failed_need(state: RunState, build: BuildState) -> BuildState | None:
+    """A new plan can give a running build a need, which may fail before the attempt ends."""
+    return next((need for need in _needs(state, build) if need.finished), None)
+
+
 def _succeed(state: RunState, build: BuildState, event: events.AttemptEnded) -> None:
     target = state.targets[build.build.target]
     build.status = "succeeded"
-    build.note = "someone else built it meanwhile" if event.ending.skipped else ""
+    build.note = _BUILT_BY_ANOTHER if event.ending.skipped else ""
     target.unfinished -= 1
     target.succeeded.append(event.key)
     for key in state.dependents.get(event.key, ()):
@@ -111,7 +128,7 @@ def _succeed(state: RunState, build: BuildState, event: events.AttemptEnded) -> 
     for waiting in [state.builds[key] for key in target.awaiting]:
         if waiting.retry and satisfies(event.ending.provides, waiting.retry.awaits):
             target.awaiting.remove(waiting.build.key)
-            waiting.retry, waiting.note = None, ""
+            waiting.retry, waiting.note = replace(waiting.retry, awaits=()), ""
             _enqueue(state, waiting)
 
 
@@ -146,18 +163,17 @@ def _cancel(state: RunState, builds: list[BuildState]) -> None:
 
 
 def _plan(state: RunState, event: events.Planned) -> None:
-    earlier = state.builds
+    earlier = state.dropped | state.builds
     planned = {build.key: build for plan in event.plans for build in plan.builds}
     installed = {build_key(plan.target, name) for plan in event.plans for name in plan.installed}
     state.request, state.ended = event.request, False
-    state.builds = {}
+    state.builds, state.dropped = {}, {}
     for key, build in earlier.items():
         if key in planned:
             continue
         if key in installed and build.status not in ("succeeded", "running"):
-            build.status, build.note = "succeeded", "someone else built it meanwhile"
-        if build.status in ("succeeded", "running"):
-            state.builds[key] = build
+            build.status, build.note = "succeeded", _BUILT_BY_ANOTHER
+        (state.builds if build.status in ("succeeded", "running") else state.dropped)[key] = build
     for key, value in planned.items():
         state.builds[key] = _renewed(BuildState(value, event.demands[key]), earlier.get(key), event.recheck)
     succeeded = {name: target.succeeded for name, target in state.targets.items()}
@@ -198,12 +214,10 @@ def _link(state: RunState) -> None:
         target = state.targets[build.build.target]
         target.unfinished += 1
         target.running += build.status == "running"
-        build.unmet = 0
-        for name in build.build.needs:
-            need = state.builds.get(need_key := build_key(build.build.target, name))
-            if need and need.status != "succeeded":
-                state.dependents.setdefault(need_key, []).append(key)
-                build.unmet += 1
+        needs = _needs(state, build)
+        build.unmet = len(needs)
+        for need in needs:
+            state.dependents.setdefault(need.build.key, []).append(key)
         _enqueue(state, build)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +15,7 @@ from orchestrator.executors.detached import DetachedExecutor
 from orchestrator.journal.store import Store
 from orchestrator.model.attempt import Ending
 from orchestrator.model.diagnosis import Diagnosis
-from orchestrator.model.errors import InputError
+from orchestrator.model.errors import InputError, RefusedError
 from orchestrator.model.plan import Problem, TargetPlan
 from orchestrator.model.protocols import Builder, Executor, Transport
 from orchestrator.model.resources import Capacity
@@ -41,13 +42,17 @@ class Fleet:
         self._store = store
         self._owner = owner
         self._made: dict[tuple[str, ...], Any] = {}
-        self._making: dict[tuple[str, ...], threading.Lock] = {}
+        self._turns: dict[tuple[str, ...], threading.Lock] = {}
         self._hosts: list[AgentHost] = []
-        self._on_demand: dict[str, OnDemandTransport] = {}
+        self._releases: Counter[str] = Counter()
+        self._ending = False
         self._peers: dict[str, list[str]] = {}  # by target: the hosts that are known to be fit
 
+    def _turn(self, *key: str) -> threading.Lock:
+        return self._turns.setdefault(key, threading.Lock())
+
     def _once(self, key: tuple[str, ...], make: Callable[[], T]) -> T:
-        with self._making.setdefault(key, threading.Lock()):
+        with self._turn(*key):
             if key not in self._made:
                 self._made[key] = make()
             made: T = self._made[key]
@@ -78,9 +83,8 @@ class Fleet:
 
         transport: Transport
         if settings.allocate:
-            cwd = os.path.dirname(self.config.path or "")
-            transport = OnDemandTransport(self._lease(settings.name), settings, cwd, connect)
-            self._on_demand[settings.name] = transport
+            releases = self._releases[settings.name]
+            transport = OnDemandTransport(lambda: self._obtain(settings, releases), settings.ssh, connect)
             self._store.private("leases")
         else:
             transport = connect(settings.ssh)
@@ -96,6 +100,13 @@ class Fleet:
         )
         self._hosts.append(host)
         return host
+
+    def _obtain(self, settings: HostSettings, releases: int) -> str:
+        """A thread that is late must not allocate a machine that nobody will release."""
+        with self._turn(settings.name, "lease"):
+            if self._ending or releases != self._releases[settings.name]:
+                raise RefusedError("it has been released")
+            return self._lease(settings.name).obtain(settings, os.path.dirname(self.config.path or ""))
 
     def _lease(self, name: str) -> Lease:
         return Lease(self._store.path / "leases" / self._owner / name)
@@ -150,17 +161,19 @@ class Fleet:
     def release(self, name: str) -> None:
         """The next use of the name allocates a new machine, of which nothing is known."""
         self.host(name).close()
-        transport = self._on_demand[name]
         for peers in self._peers.values():
             peers[:] = [other for other in peers if other != name]
-        with transport.turn:
-            transport.wanted = False
+        with self._turn(name, "lease"):
+            self._releases[name] += 1
             for key in [key for key in list(self._made) if key[0] == name]:
-                del self._made[key]
-            transport.lease.release()
+                self._made.pop(key, None)
+            self._lease(name).release()
 
-    def leased(self) -> list[str]:
-        return [name for name, host in self.config.hosts.items() if host.allocate and not self.dormant(name)]
+    def stop_allocating(self) -> list[str]:
+        """Returns the on-demand hosts that are allocated, or may be about to be."""
+        self._ending = True
+        on_demand = [name for name, host in self.config.hosts.items() if host.allocate]
+        return [name for name in on_demand if self._turn(name, "lease").locked() or not self.dormant(name)]
 
     def rules(self) -> "Rules":
         from orchestrator.diagnosis import load_rules

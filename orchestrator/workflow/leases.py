@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import subprocess
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -116,21 +115,14 @@ class Lease:
 
 class OnDemandTransport:
     def __init__(
-        self, lease: Lease, settings: HostSettings, cwd: str, connect: Callable[[str | None], Transport]
+        self, obtain: Callable[[], str], ssh: str | None, connect: Callable[[str | None], Transport]
     ) -> None:
-        self.lease = lease
-        self.turn = threading.Lock()  # a release waits for an allocation
-        self.wanted = True
-        self._settings = settings
-        self._cwd = cwd
+        self._obtain = obtain
+        self._ssh = ssh
         self._connect = connect
 
     def open(self) -> Stream:
-        with self.turn:
-            if not self.wanted:
-                raise RefusedError("it has been released")
-            address = self.lease.obtain(self._settings, self._cwd)
-        ssh = self._settings.ssh
+        address, ssh = self._obtain(), self._ssh
         return self._connect(ssh.replace("{address}", address) if ssh else address or None).open()
 
     def login_renewed(self) -> bool:
@@ -145,7 +137,7 @@ def release_abandoned(store: Store, notice: Callable[[str], None]) -> None:
         with contextlib.suppress(FileNotFoundError):
             if owner and processes.alive(owner) is False:
                 try:
-                    if run not in store.names() or ledger_of(store.run(run)).state.ended:
+                    if run not in store.names() or ledger_of(store.run(run)).state.finished:
                         lease.release()
                 except OrchestratorError as error:
                     notice(error.message)

@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -37,13 +38,15 @@ def delivering(folder: RunFolder, config: Config, notice: Callable[[str], None])
     couriers = [_Courier(folder, name, send, config, closing) for name, send in listeners.items() if send]
     try:
         yield
+        closing.set()
+        for courier in couriers:
+            if trouble := courier.finish():
+                waiting = f"events are waiting for the {courier.name} ({trouble})"
+                notice(f"{waiting}; resume {folder.name} to send them")
     finally:
         closing.set()
-    for courier in couriers:
-        if trouble := courier.finish():
-            notice(
-                f"events are waiting for the {courier.name} ({trouble}); resume {folder.name} to send them"
-            )
+        for courier in couriers:
+            courier.given_up = True
 
 
 class _Courier:
@@ -56,12 +59,14 @@ class _Courier:
         closing: threading.Event,
     ) -> None:
         self.name = name
+        self.given_up = False  # the run may have another controller by now
         self._ledger = Ledger(RunFolder(folder.path))
         self._send = send
         self._config = config
         self._closing = closing
         self._trouble = ""
-        self._done = int(files.read(str(folder.path / f"delivered-{name}"), 0, 20).strip(b"\0") or 0)
+        mark = files.read(str(folder.path / f"delivered-{name}"), 0, 20)
+        self._done = int(mark) if mark.isdigit() else 0
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -73,6 +78,8 @@ class _Courier:
                 line = self._ledger.folder.journal.count
                 if line > self._done and (message := _message(self._ledger, event)):
                     self._deliver(msgspec.json.encode({"id": f"{self._ledger.state.run}:{line}"} | message))
+                    if self.given_up:
+                        return
                     self._done = line
                     self._ledger.folder.cache(f"delivered-{self.name}", line)
 
@@ -85,10 +92,10 @@ class _Courier:
         def sleep(seconds: float) -> None:
             # The end of the run cuts a long wait short.
             self._closing.wait(seconds)
-            threading.Event().wait(0.5)
+            time.sleep(0.5)
 
         tenacity.Retrying(wait=tenacity.wait_exponential(0.25, 60), after=remember, sleep=sleep)(
-            self._send, self._config, body
+            lambda: self.given_up or self._send(self._config, body)
         )
 
     def finish(self) -> str:

@@ -27,7 +27,7 @@ def opened(fleet: Fleet, notice: Notice, busy: Callable[[str], bool] = lambda _:
     try:
         yield fleet
     finally:
-        for name in fleet.leased():
+        for name in fleet.stop_allocating():
             try:
                 if not busy(name):
                     fleet.release(name)

@@ -35,11 +35,28 @@ def prepare(
         except UnreachableError:
             if before is None:
                 raise
-            return Prepared(replace(before.plan, problems=()), "", {})
+            return Prepared(_rest_of(before), "", {})
 
     planning = threads.each(fleet.targets, one)
     importlib.import_module("orchestrator.planning")  # networkx loads while the hosts work
     return [future.result() for future in planning.values()]
+
+
+def _rest_of(earlier: Earlier) -> TargetPlan:
+    """As planning again would leave it: whatever a plan lists is built."""
+    plan, done = earlier.plan, earlier.succeeded
+    builds = tuple(
+        replace(
+            build,
+            needs=tuple(name for name in build.needs if name not in done),
+            uses=(*build.uses, *(name for name in build.needs if name in done)),
+        )
+        for build in plan.builds
+        if build.name not in done
+    )
+    installed = (*plan.installed, *(build.name for build in plan.builds if build.name in done))
+    blockers = tuple(problem for problem in plan.problems if problem.blocking)
+    return replace(plan, builds=builds, installed=installed, problems=blockers)
 
 
 def _prepare(target: str, request: Request, fleet: Fleet, check: bool, earlier: Earlier | None) -> Prepared:

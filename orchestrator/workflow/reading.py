@@ -22,7 +22,8 @@ class _Cached(msgspec.Struct):
 
 
 def ledger_of(folder: RunFolder) -> Ledger:
-    ledger = Ledger(folder)
+    """With a `folder` of its own, since that keeps its place in the journal."""
+    ledger = Ledger(RunFolder(folder.path))
     ledger.catch_up()
     return ledger
 

@@ -79,7 +79,7 @@ def resume(
     baseline: str | None = None,
 ) -> RunView:
     ledger = ledger_of(folder)
-    state = ledger.state
+    folder, state = ledger.folder, ledger.state
     settings = _config_of(state, config)
     order = Order(dead=_dead_hosts(take_over, settings, folder))
     with contextlib.ExitStack() as stack:
@@ -118,7 +118,7 @@ def cancel(
 ) -> tuple[RunView, list[str]]:
     """Waits for the builds to end. Also returns the names of those whose hosts could not be reached."""
     ledger = ledger_of(folder)
-    state = ledger.state
+    folder, state = ledger.folder, ledger.state
     keys = tuple(build.build.key for build in builds_named(state, word)) if word else ()
     order = Order(cancel=keys, cancel_all=not word)
     deadline = time.monotonic() + CANCEL_SECONDS
@@ -126,9 +126,8 @@ def cancel(
         if not order.canceled(ledger.catch_up()):
             break
         with contextlib.suppress(BusyError), folder.locked():
-            history = History(
-                store, {build.build.software for build in ledger.catch_up().builds.values()}, folder.name
-            )
+            ledger.catch_up()
+            history = history_for([], store, folder.name, [each.build for each in state.builds.values()])
             with _opened(_fleet_of(state, _config_of(state, config), store), ledger, watcher) as fleet:
                 _drive(ledger, fleet, history, watcher, order)
             break
