@@ -33,7 +33,7 @@ def submit(given: Namespace) -> int:
 def resume(given: Namespace) -> int:
     store = Store()
     folder = store.run(given.run)
-    idle = given.run is None and reading.ledger_of(folder).state.outcome == "succeeded"
+    idle = given.run is None and _view_of(folder.name).state == "succeeded"
     status = _drive(
         given,
         lambda watcher: running.resume(
@@ -71,7 +71,7 @@ def cancel(given: Namespace) -> int:
         if given.run and given.run[0].isalpha():
             error.fix = f"To cancel one build: orchestrator cancel --build {given.run}"
         raise
-    ended = reading.ledger_of(folder).state.finished
+    ended = _view_of(folder.name).state not in ("running", "unfinished")
     with contextlib.closing(Progress(page, live=False)) as progress:
         view, left = running.cancel(folder, store, progress, given.build, given.config)
     if given.json:
@@ -138,6 +138,7 @@ def _interrupted(given: Namespace, page: Page, run: str | None) -> None:
 
 
 def _view_of(run: str) -> RunView:
+    """Through a folder object of its own, since each reads its journal only once."""
     return reading.run_view(reading.ledger_of(Store().run(run)))
 
 

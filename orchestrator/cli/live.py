@@ -51,10 +51,8 @@ class LiveView:
         self._live.update(
             Group(Text(), self._overall(state, now), self._running(state, live, label, now), *troubles)
         )
-        if self._lines:
-            self._flush()
-        else:
-            self._live.refresh()
+        self._flush()
+        self._live.refresh()  # printing alone draws the previous view again
 
     def _overall(self, state: RunState, now: float) -> Table:
         counts = Counter(build.status for build in state.builds.values())

@@ -137,7 +137,7 @@ def test_a_terminal_gets_the_live_view_colour_and_its_width(lab):
     assert "easybuild.log" in lab.run("logs", "module", "--file", "../eb", status=2).stderr
     log = lab.builds("status", status=1)["a-module-with-a-long-name/1"]["attempts"][0]["log"]
     assert lab.json("diagnose", log)["category"] != "none"
-    assert "ended already" in lab.run("cancel").stdout
+    assert "ended already (failed)" in lab.run("cancel").stdout
     assert "Did you mean top?" in lab.run("logs", "tpo", status=2).stderr
     reader, writer = os.pipe()
     os.close(reader)
@@ -159,7 +159,9 @@ def test_a_run_with_nothing_to_build_neither_detaches_nor_hides_a_failed_one(lab
     shown = lab.run("submit", good, "--detach").stdout
     assert "Nothing to build" in shown
     assert "background" not in shown
-    assert f"orchestrator resume {failed}" in lab.run("resume").stderr
+    resumed = lab.run("resume")
+    assert resumed.stdout.splitlines()[0] == shown.splitlines()[0]
+    assert f"orchestrator resume {failed}" in resumed.stderr
 
 
 def test_plan_shows_why_and_a_cycle(lab):
