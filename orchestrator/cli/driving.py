@@ -19,7 +19,7 @@ from orchestrator.workflow import reading, running
 from . import planning, terminal
 from .problems import show_problems
 from .progress import Progress
-from .summary import show_ending, tally
+from .summary import show_commands, show_ending, tally
 from .terminal import Page
 
 
@@ -131,8 +131,7 @@ def _interrupted(given: Namespace, page: Page, run: str | None) -> None:
         page.line("\nInterrupted before anything was started.")
         return
     page.line("\nInterrupted. Builds that are running keep running.", "bold")
-    page.line(f"  To go on:     orchestrator resume {run}")
-    page.line(f"  To stop them: orchestrator cancel {run}")
+    show_commands(page, [("To go on:", f"resume {run}"), ("To stop them:", f"cancel {run}")])
     if given.json:
         terminal.print_json(_view_of(run))
 
@@ -163,8 +162,10 @@ class _Detaching(Progress):
         if state.finished:  # nothing is left to go on with, so the user gets the ending at once
             return
         self.page.line(f"It runs in the background as process {os.getpid()}.")
-        self.page.line(f"  To follow it: orchestrator status {state.run} --watch")
-        self.page.line(f"  To stop it:   orchestrator cancel {state.run}")
+        show_commands(
+            self.page,
+            [("To follow it:", f"status {state.run} --watch"), ("To stop it:", f"cancel {state.run}")],
+        )
         if self._json:
             terminal.print_json(_view_of(state.run))
         sys.stdout.flush()

@@ -17,6 +17,7 @@ from .terminal import Page, clean
 if TYPE_CHECKING:
     from .live import LiveView
 
+_MARGIN = len("00:00:00 succeeded ")
 _STYLES = {
     "succeeded": "green",
     "failed": "red",
@@ -87,7 +88,10 @@ class Progress(Watcher):
         page = self.page
         clock = page.paint(time.strftime("%H:%M:%S", time.localtime(at)), "dim")
         label = page.paint(f"{verb:<9}", _STYLES.get(verb, ""))
-        line = f"{clock} {label} {clean(' '.join(text.split()))}"
+        # On a terminal that has the room, what does not fit goes on below the text, not below the clock.
+        margin = _MARGIN if page.width >= 3 * _MARGIN else 2
+        lines = page.wrapped(clean(" ".join(text.split())), " " * _MARGIN, " " * margin)
+        line = f"{clock} {label} " + "\n".join(lines).lstrip()
         with self._tolerant:
             if self._live:
                 self._live.print(line)

@@ -4,7 +4,7 @@ import os
 import shlex
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from orchestrator.model.diagnosis import Diagnosis
 from orchestrator.model.state import STATUSES, Status
@@ -14,6 +14,11 @@ from orchestrator.model.views import BuildView, RunView
 from .terminal import COLOURS, Page
 
 LISTED = 60  # beyond this many builds, only those that run or have failed
+_LABELS = {
+    "BROKEN_TRUNK": "it failed in this way in an earlier run too",
+    "FLAKY": "the same inputs have also passed",
+    "UNSTABLE": "a rule expects it to fail at times",
+}
 
 
 def tally(counts: Mapping[Status, int]) -> str:
@@ -96,6 +101,9 @@ def show_ending(page: Page, run: RunView) -> None:
         )
         if diagnosis := builds[0].attempts[-1].diagnosis:
             show_diagnosis(page, diagnosis, "  ")
+        for label, meaning in _LABELS.items():
+            if any(build.triage == label for build in builds):
+                page.prose(f"{label}: {meaning}.", "  ", "dim")
         page.prose(builds[0].note and f"Not retried: {builds[0].note}.", "  ", "dim")
         for build in builds[:5]:
             if os.path.isabs(build.recipe):
@@ -122,10 +130,17 @@ def show_ending(page: Page, run: RunView) -> None:
     if run.state == "unfinished":
         page.prose("It has no controller: no build starts, and running ones are shown as last seen.", "  ")
     failed = [name(builds[0]) for builds in groups.values()]
-    for purpose, words in _next_commands(run, failed):
-        command = f"orchestrator {words}"
-        narrow = 0 < page.width < 25 + len(command)
-        page.line(f"  {purpose}\n    {command}" if narrow else f"  {purpose:<22} {command}")
+    show_commands(page, _next_commands(run, failed))
+
+
+def show_commands(page: Page, commands: Sequence[tuple[str, str]]) -> None:
+    """Each is a purpose, and the words after `orchestrator`."""
+    widest = max((len(purpose) for purpose, _ in commands), default=0)
+    rows = [f"  {purpose:<{widest}} orchestrator {words}" for purpose, words in commands]
+    if 0 < page.width < max(map(len, rows), default=0):
+        rows = [f"  {purpose}\n    orchestrator {words}" for purpose, words in commands]
+    for row in rows:
+        page.line(row)
 
 
 def _next_commands(run: RunView, failed: list[str]) -> list[tuple[str, str]]:

@@ -48,23 +48,25 @@ class Page:
     def line(self, text: str = "", style: str = "") -> None:
         self.stream.write(self.paint(text, style) + "\n")
 
+    def wrapped(self, text: str, first: str, rest: str) -> list[str]:
+        """Only on a terminal, and only at spaces, so that paths and commands stay whole."""
+        if not 0 < self.width < len(first + text):
+            return [first + text]
+        import textwrap
+
+        return textwrap.wrap(
+            text,
+            self.width,
+            initial_indent=first,
+            subsequent_indent=rest,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+
     def prose(self, text: str, indent: str = "", style: str = "", label: str = "") -> None:
-        """Wrapped at spaces on a terminal, so that paths and commands stay whole."""
         first, rest = indent + label, indent + " " * len(label)
         for paragraph in text.splitlines():
-            lines = [first + paragraph]
-            if 0 < self.width < len(lines[0]):
-                import textwrap
-
-                lines = textwrap.wrap(
-                    paragraph,
-                    self.width,
-                    initial_indent=first,
-                    subsequent_indent=rest,
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            self.line("\n".join(lines), style)
+            self.line("\n".join(self.wrapped(paragraph, first, rest)), style)
             first = rest
 
     def table(self, rows: Sequence[Sequence[str]], *, heading: bool = False, indent: str = "") -> None:

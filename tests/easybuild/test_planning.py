@@ -145,7 +145,7 @@ def test_the_robot_path_wins_over_a_recipes_own_folder(lab):
 @pytest.mark.parametrize(
     ("word", "said"),
     [
-        ("--paralel=2", "no such option"),
+        ("--paralel=2", "Did you mean --parallel?"),
         ("--job", "slurm"),
         ("-D", "--dry-run"),
         ("--hooks=absent.py", "absent.py"),

@@ -62,7 +62,7 @@ def _no_tool(session: Session) -> Problem:
     lmod = next(filter(os.path.exists, _LMOD), None)
     fix = "Install Lmod (the package `lmod` or `Lmod`) or Environment Modules, and start a new shell."
     if lmod and session.tool.NAME == "Lmod" and "not available" in session.tool.lacking:
-        fix = f"Lmod is installed, but not set up in this shell: export LMOD_CMD={lmod}"
+        fix = f"Lmod is installed but not set up. In your shell or the host's `setup`: export LMOD_CMD={lmod}"
     why = session.tool.lacking.partition(";")[0].splitlines()[0]
     return problem(None, "missing-dependency", f"there is no working modules tool: {why}", fix)
 

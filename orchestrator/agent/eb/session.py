@@ -121,6 +121,17 @@ def _skip_byte_order_marks() -> None:
     replace_everywhere(read, read_file)
 
 
+def _nearest_option(word: str) -> str:
+    import difflib
+
+    from easybuild.tools.options import EasyBuildOptions
+
+    EasyBuildOptions.postprocess = lambda _: None  # only the names are wanted
+    bare = EasyBuildOptions(go_args=[], go_useconfigfiles=False, envvar_prefix="NO_VARIABLES")
+    close = difflib.get_close_matches(word, bare.parser._long_opt, n=1, cutoff=0.75)
+    return f"Did you mean {close[0]}? " if close else ""
+
+
 @contextlib.contextmanager
 def _option_errors() -> Iterator[None]:
     fix = "Check the words after `--`, the target's `easybuild` table and the EASYBUILD_* variables."
@@ -130,7 +141,9 @@ def _option_errors() -> Iterator[None]:
             yield
     except SystemExit:
         lines = said.getvalue().strip().splitlines() or ["they make eb print something and stop"]
-        raise Refusal("EasyBuild does not take its options: " + lines[-1].split("error: ")[-1], fix) from None
+        why = lines[-1].split("error: ")[-1]
+        fix = _nearest_option(why.split()[-1]) + fix if why.startswith("no such option") else fix
+        raise Refusal("EasyBuild does not take its options: " + why, fix) from None
     except Exception as error:
         raise Refusal("EasyBuild does not take its options: " + explain(error), fix) from None
 
