@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from orchestrator.agent import files
 from orchestrator.model.attempt import Ending
-from orchestrator.model.errors import HostError, InputError, OrchestratorError
+from orchestrator.model.errors import HostError, InputError
 from orchestrator.model.protocols import Host, Job, Work
 from orchestrator.model.units import size_text
 
@@ -22,10 +22,6 @@ from .ports import Site
 
 BACKEND_LOG = "backend.log"
 _OURS = {BACKEND_LOG, "build.info", "success"}
-
-
-def in_full(error: OrchestratorError) -> str:
-    return f"{error.message}. {error.fix}" if error.fix else error.message
 
 
 def log(directory: Path, text: str) -> None:
@@ -71,7 +67,9 @@ def collect(work: Work, ending: Ending, site: Site) -> Ended:
     try:
         ending = builder.accept(work, ending)
     except (InputError, HostError) as error:
-        ending = replace(ending, success=False, reason="unverified", message=in_full(error))
+        ending = replace(ending, success=False, reason="unverified", message=error.in_full)
+    # It may quote a file name that is not UTF-8, which the journal cannot hold.
+    ending = replace(ending, message=ending.message.encode(errors="replace").decode())
     return Ended(
         work, ending, None if ending.success else site.diagnose(builder.logs(work.directory), ending)
     )

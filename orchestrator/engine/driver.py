@@ -209,7 +209,7 @@ class Driver:
             tracked.untouched = False
             self._executor.launch(work, job)
         except InputError as error:
-            tracked.failure = Ending(reason="rejected", message=collecting.in_full(error))
+            tracked.failure = Ending(reason="rejected", message=error.in_full)
         except HostError as error:
             full = "No space left" in error.message or "quota" in error.message
             tracked.failure = Ending(reason="disk-full" if full else "lost", message=error.message)

@@ -10,7 +10,6 @@ from orchestrator.model.attempt import Ending
 from orchestrator.model.errors import HostError, InputError, UnreachableError
 from orchestrator.model.protocols import Work
 
-from .collecting import in_full
 from .messages import RECONNECT_SECONDS, FetchEnded
 from .ports import Site
 
@@ -33,7 +32,7 @@ def fetch(attempt: Work, site: Site) -> FetchEnded:
         time.sleep(RECONNECT_SECONDS)
         return FetchEnded(attempt, None, unreachable=True)
     except (InputError, HostError) as error:
-        ending = Ending(reason="rejected", message=in_full(error))
+        ending = Ending(reason="rejected", message=error.in_full)
     return FetchEnded(attempt, site.diagnose(builder.logs(scratch), ending))
 
 

@@ -15,7 +15,6 @@ from orchestrator.policy import grants
 from orchestrator.policy.retries import hosts_for
 
 from . import messages
-from .collecting import in_full
 from .driver import Driver
 from .ports import Site, Watcher
 
@@ -57,7 +56,7 @@ class Hosts:
         self._releasing: dict[str, threading.Thread] = {}
         self._busy_at: dict[str, float] = {}
         self._duds: dict[str, int] = {}
-        self._faulty: set[str] = set()  # on-demand hosts that take no more work
+        self._faulty: set[str] = set()  # if on demand, it takes no more work
 
     def driver(self, name: str) -> Driver:
         """Not started yet, if it is new."""
@@ -105,7 +104,7 @@ class Hosts:
         self.capacities.pop(name, None)
         self._awaited.discard(name)
         if name not in self.outages:
-            self._watcher.notice(f"{name} is out of reach: {in_full(error)}")
+            self._watcher.notice(f"{name} is out of reach: {error.in_full}")
         self.outages.setdefault(name, Outage(time.time(), error)).error = error
 
     def served(self, name: str, *, fault: bool = False) -> None:
@@ -200,7 +199,7 @@ class Hosts:
                 self._site.release(name)
                 self._post(messages.Released(name, ""))
             except OrchestratorError as error:
-                self._post(messages.Released(name, in_full(error)))
+                self._post(messages.Released(name, error.in_full))
 
         self._releasing[name] = messages.spawn(self._post, release)
 

@@ -46,7 +46,11 @@ class Lines(Generic[T]):
 
     def append(self, values: Iterable[T], *, sync: bool = True) -> None:
         """For the only writer, once it has read all. A torn line is overwritten."""
-        lines = [msgspec.json.encode(value) + b"\n" for value in values]
+        try:
+            lines = [msgspec.json.encode(value) + b"\n" for value in values]
+        except UnicodeEncodeError as error:
+            name = error.object.encode(errors="replace").decode()
+            raise InputError(f'Cannot store "{name}", which is not UTF-8', "Rename it.") from None
         with open(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.truncate(file.seek(self._offset))
             file.writelines(lines)

@@ -133,7 +133,7 @@ class RunFolder:
     def cache(self, name: str, value: object) -> None:
         """For what may be lost without harm."""
         draft = self.path / f"{name}.{os.getpid()}.new"
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, UnicodeEncodeError):
             draft.write_bytes(msgspec.json.encode(value))
             draft.rename(self.path / name)
 

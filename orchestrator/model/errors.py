@@ -13,6 +13,10 @@ class OrchestratorError(Exception):
         self.message = message
         self.fix = fix
 
+    @property
+    def in_full(self) -> str:
+        return f"{self.message}. {self.fix}" if self.fix else self.message
+
 
 class InputError(OrchestratorError):
     """Bad arguments, configuration or recipes."""

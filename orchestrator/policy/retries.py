@@ -135,6 +135,9 @@ class Judge:
         tried = self._avoiding().get("avoid_hosts", ())
         if all(name in tried for name in hosts_for(self._state, self._build, self._capacities)):
             return "there is no other host to try"
+        # It comes back to a host that it avoids only when the others are out of reach.
+        if tried.count(self._attempt.host) > 1:
+            return "no other host answers"
         if self._faults() >= (MOVES if self._target.plan.isolated or self._capacity.queue else HOSTS):
             return f"it failed on {self._faults()} machines"
         return self._retry(

@@ -32,7 +32,7 @@ def opened(fleet: Fleet, notice: Notice, busy: Callable[[str], bool] = lambda _:
                 if not busy(name):
                     fleet.release(name)
             except OrchestratorError as error:
-                notice(f"{error.message}. {error.fix}")
+                notice(error.in_full)
         fleet.close()
 
 

@@ -57,6 +57,7 @@ class Machine:
         self._reach("launch")
         if work.host_directory not in self.endings:
             self.site.launched.append((work.build.name, self.name))
+            self.site.tokens.append(work.attempt.token)
             script = self.site.script.get(work.build.name)
             self.endings[work.host_directory] = script.pop(0) if script else SUCCESS
             for name in ("console.log", "results/a.log", "results/b.log"):
@@ -96,6 +97,7 @@ class Site(Watcher):
         settings = {name: HostSettings(name, allocate="yes" if name in on_demand else None) for name in hosts}
         self.config = Config(hosts=settings, give_up_after=600, retry_wait=0.01)
         self.script, self.launched, self.notices, self.released = script or {}, [], [], []
+        self.tokens = []
         self.store = Store(path)
         self.folder = self.store.new_run()
         self.outcome = Future()

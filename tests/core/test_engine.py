@@ -1,6 +1,7 @@
 """The real loop and its threads, at awkward moments."""
 
 import errno
+import random
 import threading
 import time
 
@@ -14,8 +15,9 @@ from orchestrator.model import events
 from orchestrator.model.attempt import Ending
 from orchestrator.model.errors import HostError, InputError, UnreachableError
 from orchestrator.model.resources import Rule
-from tests.core.scripted import FAILURE, Site
-from tests.support.runs import planned
+from tests.core.scripted import FAILURE, SUCCESS, Site
+from tests.support.lab import wait_for
+from tests.support.runs import planned, random_graph
 
 ONE = {"x": []}
 
@@ -209,13 +211,17 @@ def test_a_faulty_on_demand_machine_is_replaced_although_a_later_build_ended_wel
     assert site.released == ["a"]
 
 
-def test_an_on_demand_machine_is_kept_while_it_fetches(make, monkeypatch):
-    monkeypatch.setattr(hosts, "IDLE_SECONDS", 0.2)
+def test_an_on_demand_machine_is_kept_while_it_fetches(make):
+    def fetch(*_):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(hosts, "IDLE_SECONDS", 0)
+            site.ticks(3)
+        return True
+
     site = make(ONE, on_demand="a", downloads="x")
-    site.fetch = lambda *_: time.sleep(0.5) or seen.append(list(site.released)) or True
-    seen = []
+    site.fetch = fetch
     assert site.start().result() == "succeeded"
-    assert seen == [[]]
+    assert not site.released
 
 
 def test_a_release_that_breaks_does_not_hang_the_run(make):
@@ -319,3 +325,56 @@ def test_the_end_of_a_run_is_recorded_once(make):
     site.result()
     site.start().result()
     assert sum(isinstance(event, events.RunEnded) for event in RunFolder(site.folder.path).events()) == 1
+
+
+def test_an_ending_may_quote_a_name_that_is_not_utf8(make):
+    site = make(ONE, script={"x": [Ending(exit_code=1, message="cannot remove caf\udce9")]}).start()
+    assert site.result() == "failed"
+    assert site["x"].attempts[0].ending.message == "cannot remove caf?"
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2, 30))]
+)
+def test_random_outages_cancels_and_restarts_lose_nothing_and_run_nothing_twice(make, monkeypatch, seed):
+    monkeypatch.setattr("orchestrator.engine.driver.LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr("orchestrator.engine.messages.RECONNECT_SECONDS", 0.01)
+    chance = random.Random(seed)
+    needs = random_graph(chance, 40)
+    script = {name: [chance.choice([None, None, FAILURE, Ending(reason="lost")])] for name in needs}
+    site = make(needs, "abc", script=script, downloads=list(needs)[::4]).start()
+
+    def finish_some(share):
+        for machine in site.machines.values():
+            for directory, ending in list(machine.endings.items()):
+                if ending is None and chance.random() < share:
+                    machine.endings[directory] = SUCCESS
+
+    def resume():
+        site.stop()
+        assert isinstance(site.outcome.exception(), KeyboardInterrupt | None)
+        left = [name for name in needs if site[name].status != "succeeded"]
+        site.start(
+            planned({name: [need for need in needs[name] if need in left] for name in left}, site.capacities)
+        )
+
+    for _ in range(100):
+        time.sleep(0.005)
+        finish_some(0.2)
+        chance.choice(list(site.machines.values())).up = chance.random() < 0.7
+        if (roll := chance.random()) < 0.1:
+            resume()
+        elif roll < 0.2:
+            site.folder.send(Order(cancel=(f"t:{chance.choice(list(needs))}",)))
+    for machine in site.machines.values():
+        machine.up = True
+    for _ in needs:
+        resume()
+        wait_for(lambda: finish_some(1) or site.outcome.done(), "the run's end")
+        if site.result() == "succeeded":
+            break
+    assert len(site.tokens) == len(set(site.tokens))
+    for name in needs:
+        *earlier, last = site[name].attempts
+        assert last.ending.success and not any(attempt.ending.success for attempt in earlier)
+        assert site.log(name, last.attempt.number) == f"console.log of {last.attempt.number}"

@@ -4,8 +4,9 @@ import pytest
 
 from orchestrator.engine.ledger import Ledger
 from orchestrator.journal.run import BusyError, RunFolder
-from orchestrator.journal.store import Store
+from orchestrator.journal.store import History, Store
 from orchestrator.model import events
+from orchestrator.model.attempt import Record
 from orchestrator.model.errors import InputError
 from tests.support.runs import Play
 
@@ -83,3 +84,18 @@ def test_a_controller_on_another_machine_yields_only_on_the_users_word(stored):
         assert "--take-over login2" in refusal.value.fix
         with RunFolder(stored).locked(["login2"]), pytest.raises(BusyError, match="taken over"):
             elsewhere.append([events.RunEnded(5, "failed")])
+
+
+def test_history_passes_over_damaged_lines(tmp_path):
+    store = Store(tmp_path)
+    first, second = (Record("r", "t", "x", "x", "d", "a", at, True, 1, 0, 0, 0, 0) for at in (1, 2))
+    History(store, {"x"}, "r").add(first)
+    path = tmp_path / "history" / "r.jsonl"
+    path.write_bytes(b'\xff\n{"run": 1}\n' + path.read_bytes() + b'{"torn')
+    History(store, {"x"}, "r").add(second)
+    assert History(store, {"x"}).records == {"x": [first, second]}
+
+
+def test_a_name_that_is_not_utf8_is_refused_with_a_message(tmp_path):
+    with pytest.raises(InputError, match=r'"caf\?", which is not UTF-8'):
+        Store(tmp_path).new_run().create(Play({"caf\udce9": []}).events[0])

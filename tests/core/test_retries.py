@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from orchestrator.diagnosis import known
 from orchestrator.model.attempt import Record, Retry
+from orchestrator.model.events import Fetched
 from orchestrator.model.resources import Rule
 from orchestrator.model.units import GIB
 from orchestrator.policy.triage import triage
@@ -74,6 +75,12 @@ def test_a_bad_host_is_left_for_another(category):
     assert len(attempts(Play(ONE), category)) == 1
 
 
+def test_a_bad_host_is_not_tried_over_and_over_while_the_other_is_out_of_reach():
+    play = Play(ONE, {"a": host(), "b": host()})
+    del play.hosts["b"]
+    assert len(attempts(play, "disk-full")) == 2
+
+
 def test_an_isolated_build_is_tried_on_three_hosts_at_most():
     play = Play(ONE, {name: host() for name in "abcde"}, isolated=True)
     assert len({start.host for start in attempts(play, "disk-full")}) == 3
@@ -113,6 +120,25 @@ def test_a_late_need_waits_for_its_provider():
     assert play.start() == {}
     play.succeed("provider", provides=("pkgconfig(foo) = 1.2",))
     assert list(play.start()) == ["x"]
+
+
+def test_what_a_retry_changed_outlasts_a_late_need_and_a_second_fetch():
+    play = Play({"x": [], "provider": []}, rules=[Rule(match="x", cores=4)], isolated=True)
+    play.start()
+    play.fail("x", "out-of-memory")
+    play.start()
+    play.fail("x", "missing-dependency", lacks=("foo",))
+    play.succeed("provider", provides=("foo",))
+    play.record(Fetched(0, "t:x"))
+    assert play.start()["x"].grant.cores == 2
+
+
+def test_lost_attempts_do_not_use_up_the_waits_for_a_service():
+    play = Play(ONE)
+    for _ in range(4):
+        play.start()
+        play.fail("x", "connection", reason="lost")
+    assert len(attempts(play, "connection")) == 5
 
 
 def record(run, captures=None, digest="d"):
