@@ -170,3 +170,14 @@ def test_an_unchanged_source_is_hashed_once(lab):
 def test_what_a_cuda_can_target(toolkit, capability, said):
     found = cuda.beyond("app/1", toolkit, [capability], certain=True)
     assert said in found["message"] if said else found is None
+
+
+@pytest.mark.parametrize(("free", "blocking"), [(1 << 20, True), (200 << 20, False)])
+def test_only_a_disk_that_is_as_good_as_full_blocks(lab, free, blocking):
+    """Hooks run in the resolver, so one can stand in for a small disk."""
+    small = (
+        f"import shutil as s\nreal = s.disk_usage('/')\ns.disk_usage = lambda _: real._replace(free={free})"
+    )
+    (lab.root / "hooks.py").write_text(small)
+    found = problems(lab, lab.recipe("app"), "--", "--hooks=hooks.py", status=int(blocking))
+    assert kinds(found) == {(None, "disk-full", blocking)}

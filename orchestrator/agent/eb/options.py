@@ -146,6 +146,14 @@ def settle_variables(defaults: Dict[str, str], cwd: str) -> Dict[str, str]:
     return variables
 
 
+def adopt(planned: Dict[str, str]) -> None:
+    """The variables that planning had, for a build. Those that the host's set-up gives each job stay."""
+    for name, value in planned.items():
+        own, option = os.environ.get(name), _option_of(name)
+        if own is None or name == "MODULEPATH" or (option in _PATHS and _absolute(option, own, "/") != own):
+            os.environ[name] = value
+
+
 def _used_up(name: str) -> bool:
     return name.startswith("try-") or name in (*_CHOOSING, *INPUTS, *PER_BUILD, *_OURS)
 

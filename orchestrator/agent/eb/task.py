@@ -8,7 +8,7 @@ from typing import Any, Dict, Iterator, Optional
 
 from .. import files, locks, processes
 from ..supervisor import Stop, Supervision
-from . import calling, loading, tree, undo
+from . import calling, loading, options, tree, undo
 from .logs import Logs
 
 NFS_SECONDS = 120
@@ -16,7 +16,7 @@ NFS_SECONDS = 120
 
 def run(supervision: Supervision) -> None:
     spec = supervision.spec
-    os.environ.update(spec["variables"])
+    options.adopt(spec["variables"])
     records = tree.Records(spec["software"])
     with _umask(spec["umask"]):
         os.makedirs(spec["software"], exist_ok=True)
