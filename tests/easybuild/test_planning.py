@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -168,3 +169,16 @@ def test_a_sites_wrapper_around_eb_counts(lab):
         "right/.1": "succeeded",
         "top/1": "succeeded",
     }
+
+
+def test_a_fault_in_a_recipe_is_given_its_own_line(lab):
+    for name, line in {"syntax": "version = (", "unknown": "version = NOBODY"}.items():
+        (lab.recipes / f"{name}-1.eb").write_text(f"name = '{name}'\neasyblock = 'Bundle'\n{line}\n")
+    said = " ".join(lab.run("plan", lab.recipes, status=2).stderr.split())
+    assert re.findall(r"line \d+", said) == ["line 3", "line 3"] and "<string>" not in said
+
+
+def test_a_bare_name_suggests_that_software(lab):
+    assert re.search(
+        r"Did you mean PyTorch-\d", " ".join(lab.run("plan", "PyTorch", status=2).stderr.split())
+    )

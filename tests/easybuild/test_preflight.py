@@ -31,9 +31,7 @@ def test_one_dry_run_finds_one_of_each(lab, web):
     with_source(lab, "patched", extra="patches = ['absent.patch']")
     for name, content in {"corrupt": b"junk", "mendable": b"junk", "patched": b"payload"}.items():
         cache_source(lab, name, content)
-    extensions = (
-        "exts_defaultclass = 'ExtensionEasyBlock'\nexts_list = [('ext', '2', {'patches': ['e.patch']})]"
-    )
+    extensions = "exts_defaultclass = 'PythonPackage'\nexts_list = [('ext', '2', {'patches': ['e.patch']})]"
     lab.recipe("extended", extra=extensions)
     lab.recipe("needy", extra="osdependencies = [('no-such-package', 'nor-this'), ('absent', 'bash')]")
     lab.recipe("crayish", extra="dependencies = [('cray/1', EXTERNAL_MODULE)]")
@@ -181,3 +179,81 @@ def test_only_a_disk_that_is_as_good_as_full_blocks(lab, free, blocking):
     (lab.root / "hooks.py").write_text(small)
     found = problems(lab, lab.recipe("app"), "--", "--hooks=hooks.py", status=int(blocking))
     assert kinds(found) == {(None, "disk-full", blocking)}
+
+
+ASKING = {
+    "plain": """
+from easybuild.framework.extensioneasyblock import ExtensionEasyBlock
+class Plain(ExtensionEasyBlock):
+    pass
+""",
+    "proprietary": """
+from easybuild.framework.extensioneasyblock import ExtensionEasyBlock
+class Proprietary(ExtensionEasyBlock):
+    def install_extension(self):
+        if self.version != '0':
+            self.check_accepted_eula()
+""",
+    "vendor": """
+from easybuild.easyblocks.generic.proprietary import Proprietary
+class EB_vendor(Proprietary):
+    pass
+""",
+    "eager": """
+from easybuild.easyblocks.generic.bundle import Bundle
+class EB_eager(Bundle):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.check_accepted_eula(name='Eager')
+""",
+}
+
+
+def test_a_licence_that_an_extension_or_a_constructor_asks_for(lab):
+    for name, text in ASKING.items():
+        (lab.root / f"{name}.py").write_text(text)
+    common = "exts_defaultclass = 'Plain'\nexts_default_options = {'nosource': True}\n"
+    for name, extra in {
+        "byname": "exts_list = [('free', '1'), ('vendor', '1')]",
+        "chosen": "exts_list = [('other', '1', {'easyblock': 'EB_vendor'})]",
+        "bydefault": "exts_defaultclass = 'Proprietary'\nexts_list = [('third', '1')]",
+        "exempt": "exts_list = [('vendor', '0')]",
+        "agreed": "exts_list = [('vendor', '1', {'accept_eula': True})]",
+        "skipped": "exts_list = [('vendor', '1')]\nskipsteps = ['extensions']",
+        "eager": "easyblock = 'EB_eager'",
+    }.items():
+        lab.recipe(name, extra=common + extra)
+    words = (lab.recipes, "--", "--include-easyblocks=*.py")
+    found = problems(lab, *words, status=1)
+    assert kinds(found) == {
+        (f"{name}/1", "license", True) for name in ("byname", "chosen", "bydefault", "eager")
+    }
+    assert "--accept-eula-for=other" in of_category(found, "license")["chosen/1"]["fix"]
+    assert problems(lab, *words, "--accept-eula-for=vendor,other,third,Eager", status=0) == []
+
+
+def test_module_only_needs_no_licence_that_the_installation_would(lab):
+    assert problems(lab, licensed(lab, "2"), "--", OWN, "--module-only", status=0) == []
+
+
+@pytest.mark.parametrize("method", ["__init__", "fetch_step", "fetch_sources"])
+def test_a_dry_run_downloads_nothing_for_an_easyblock_that_would(lab, web, method):
+    web.scripts["blob"] = [b"payload"]
+    (lab.root / "greedy.py").write_text(
+        "from easybuild.easyblocks.generic.binary import Binary\n"
+        "from easybuild.tools.filetools import download_file\n"
+        f"class EB_greedy(Binary):\n    def {method}(self, *args, **kwargs):\n"
+        f"        super().{method}(*args, **kwargs)\n"
+        f"        download_file('blob', '{web.url}/blob', '{lab.root}/blob')\n"
+    )
+    recipe = with_source(lab, "app", urls=[web.url], extra="easyblock = 'EB_greedy'")
+    found = problems(lab, recipe, "--", "--include-easyblocks=greedy.py", status=0)
+    assert not web.requests and not (lab.root / "blob").exists()
+    assert ["downloads files" in each["message"] for each in found] == [True] * (method != "fetch_step")
+
+
+def test_a_space_in_the_tree_is_a_warning_that_names_the_host(lab):
+    lab.configure("[hosts.workstation]\n")
+    (found,) = problems(lab, lab.recipe("app"), "--", "--prefix=my tree", status=0)
+    assert not found["blocking"] and "has a space" in found["message"]
+    assert f"on workstation ({os.uname().nodename})" in found["message"]

@@ -5,16 +5,19 @@ import os
 import re
 from typing import Any, Dict, Iterator, List, Optional
 
+from easybuild.framework import easyblock
 from easybuild.framework.easyconfig import easyconfig
 from easybuild.tools import LooseVersion, config, modules, version
 
 from .. import files
-from . import cuda, rehearsal, shortcuts, sources, tree
+from . import cuda, extensions, rehearsal, shortcuts, sources, tree
 from .availability import Availability
 from .problems import Problem, problem, setting
 from .recipes import Node
 from .rehearsal import UNKNOWN, Finding
 from .session import Session, explain
+
+_LICENCE_CHECK = "check_accepted_eula"
 
 
 class Inspector:
@@ -25,6 +28,13 @@ class Inspector:
         self._hashes = sources.Hashes(question["hashes"])
         shortcuts.make_easyblocks_harmless()
         sources.only_look()
+        self._asked: List[Finding] = []  # by the constructor of an easyblock, which does run
+
+        def note(block: Any, name: Any = None, more_info: Any = None) -> None:
+            if not block.cfg["accept_eula"]:
+                self._asked.append(Finding("eula", True, name or block.name, more_info))
+
+        setattr(easyblock.EasyBlock, _LICENCE_CHECK, note)
         # Parse hooks have had their say. Those of later steps may yet settle what would block.
         later = [name for name in session.hooks if name.startswith("pre_")]
         self._hook_text = os.fsdecode(files.read(session.option("hooks"), 0, -1)) if later else ""
@@ -39,6 +49,7 @@ class Inspector:
             [each] if isinstance(each, str) else list(each) for each in recipe["osdependencies"]
         ]
         problems = _of_recipe(recipe, module)
+        self._asked.clear()
         with _or_warning(problems, module, "its easyblock"):
             name = config.build_option("easyblock") or recipe["easyblock"]
             # Some easyblocks only pass everything on to another.
@@ -52,7 +63,7 @@ class Inspector:
     def _of_sources(self, block: Any, module: str, found: Dict[str, Any]) -> List[Problem]:
         findings = rehearsal.Rehearsal(block, _surely_loaded(block.cfg)).run("fetch")
         fetches = [finding.certain for finding in findings if finding.kind == "fetches"]
-        if not fetches or config.build_option("module_only") or block.cfg.get("module_only"):
+        if not fetches or _module_only(block):
             return []
         certain = any(fetches) and not self._fetch_hook
         sorting = Availability(self._session, block, module, certain)
@@ -69,14 +80,25 @@ class Inspector:
     def _of_steps(self, block: Any, module: str, found: Dict[str, Any]) -> List[Problem]:
         loaded = _surely_loaded(block.cfg)
         toolkit = loaded.get("CUDA") or loaded.get("CUDAcore")
-        pattern = "check_accepted_eula" + ("|compute_capabilities|get_cuda_cc" if toolkit else "")
-        findings = rehearsal.Rehearsal(block, loaded).run() if rehearsal.mentions(block, pattern) else []
-        for component in getattr(block, "comp_instances", ()):
+        pattern = _LICENCE_CHECK + ("|compute_capabilities|get_cuda_cc" if toolkit else "")
+        steps = rehearsal.MODULE_ONLY_STEPS if _module_only(block) else ()
+        findings = (
+            rehearsal.Rehearsal(block, loaded).run(*steps) if rehearsal.mentions(block, pattern) else []
+        )
+        for component in () if steps else getattr(block, "comp_instances", ()):
             part = component[1] if isinstance(component, tuple) else component
             if rehearsal.mentions(part, pattern):
                 # A bundle runs only some steps of its components.
                 findings += rehearsal.Rehearsal(part, loaded).run("configure", "build", "install")
-        problems = self._of_licences(block.cfg, module, findings)
+        problems: List[Problem] = []
+        licences = [] if block.cfg["accept_eula"] else list(findings)
+        with _or_warning(problems, module, "its extensions"):
+            # --skip leaves out those that are installed.
+            certain = not (config.build_option("skip") or block.cfg["skip"])
+            for part in () if steps else extensions.mentioning(block, _LICENCE_CHECK):
+                if not part.cfg["accept_eula"]:
+                    licences += rehearsal.Rehearsal(part, loaded).run_as_extension(certain)
+        problems += self._of_licences(block.cfg, module, licences + self._asked)
         if "nvidia-compilers" not in loaded:  # which bring capabilities of their own
             problems += self._of_capabilities(block.cfg, module, toolkit, findings, found)
         return problems
@@ -88,11 +110,7 @@ class Inspector:
             (each for each in findings if each.kind == "eula"), key=lambda each: each.certain
         ):
             name = recipe["name"] if finding.name is UNKNOWN else str(finding.name)
-            if (
-                recipe["accept_eula"]
-                or name in accepted
-                or any(_matches(pattern, name) for pattern in accepted)
-            ):
+            if name in accepted or any(_matches(pattern, name) for pattern in accepted):
                 continue
             certain = finding.certain and finding.name is not UNKNOWN and "accept_eula" not in self._hook_text
             where = f" ({finding.url})" if isinstance(finding.url, str) else ""
@@ -133,6 +151,10 @@ def _or_warning(problems: List[Problem], module: str, what: str) -> Iterator[Non
     except (Exception, SystemExit) as error:
         message = f"{what} could not be checked: {explain(error)[:300]}"
         problems.append(problem(module, "recipe", message, "If the build fails at once, that is why.", False))
+
+
+def _module_only(block: Any) -> bool:
+    return bool(config.build_option("module_only") or block.cfg.get("module_only"))
 
 
 def _matches(pattern: str, name: str) -> bool:

@@ -21,7 +21,7 @@ def of_plan(session: Session, walk: Walk, site: Dict[str, Any], used: Set[str]) 
     if builds:
         problems += readiness.of_host(session, site, builds, capabilities(walk))
     if not session.option("ignore-osdeps"):
-        problems += _of_os_packages(builds)
+        problems += _of_os_packages(builds, session.host)
     conflicts = Conflicts({**_without_recipes(session, walk), **walk.installed, **walk.builds})
     fetched = {download["place"] for node in builds for download in node["downloads"]}
     for node in builds:
@@ -100,7 +100,7 @@ def _order_around_gaps(walk: Walk, awaited: Dict[str, Set[str]]) -> List[Problem
     return problems
 
 
-def _of_os_packages(builds: List[Node]) -> List[Problem]:
+def _of_os_packages(builds: List[Node], host: str) -> List[Problem]:
     def any_installed(names: List[str]) -> bool:
         return any(systemtools.check_os_dependency(name) for name in names)
 
@@ -111,7 +111,7 @@ def _of_os_packages(builds: List[Node]) -> List[Problem]:
             node["module"],
             "missing-dependency",
             f"the OS package {' or '.join(names)} is not installed",
-            f"Have it installed on {os.uname().nodename}.",
+            f"Have it installed on {host}.",
         )
         for node in builds
         for names in node["os_packages"]

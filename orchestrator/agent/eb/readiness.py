@@ -1,6 +1,7 @@
 """Whether eb could build anything here: its tools, its folders and their room."""
 
 import os
+import re
 from typing import Any, Dict, List
 
 from easybuild.tools import config
@@ -24,11 +25,11 @@ _LMOD = (
 def of_host(
     session: Session, site: Dict[str, Any], builds: List[Node], capabilities: List[str]
 ) -> List[Problem]:
-    host = os.uname().nodename
+    host = session.host
     problems = cuda.unlike_the_gpus(capabilities, host)
     if os.getuid() == 0 and not session.option("allow-use-as-root-and-accept-consequences"):
         fix = "Build as an ordinary user, or add `-- --allow-use-as-root-and-accept-consequences`."
-        problems.append(problem(None, "permission", "EasyBuild refuses to build as root", fix))
+        problems.append(problem(None, "permission", f"EasyBuild refuses to build as root on {host}", fix))
     if session.objection:
         problems.append(problem(None, "configure", session.objection, "Run `module purge` first."))
     if session.tool.lacking:
@@ -53,6 +54,10 @@ def of_host(
         option = option if folder.startswith(folders[option]) else "prefix"
         fix = f"Get write access, or choose another place: {setting(option, 'FOLDER')}."
         problems.append(problem(None, "permission", f"{folder} cannot be written on {host}", fix))
+    if re.search(r"\s", site["software"]):
+        message = f"the path '{site['software']}' on {host} has a space in it, which breaks most builds"
+        fix = f"EasyBuild does not quote it. Choose another place: {setting('prefix', 'FOLDER')}."
+        problems.append(problem(None, "configure", message, fix, blocking=False))
     if not closed:
         problems += [found for node in builds for found in _of_places(node, site)]
     return problems + _of_room(host, site["software"], os.path.abspath(config.build_path()), builds)
@@ -64,7 +69,9 @@ def _no_tool(session: Session) -> Problem:
     if lmod and session.tool.NAME == "Lmod" and "not available" in session.tool.lacking:
         fix = f"Lmod is installed but not set up. In your shell or the host's `setup`: export LMOD_CMD={lmod}"
     why = session.tool.lacking.partition(";")[0].splitlines()[0]
-    return problem(None, "missing-dependency", f"there is no working modules tool: {why}", fix)
+    return problem(
+        None, "missing-dependency", f"there is no working modules tool on {session.host}: {why}", fix
+    )
 
 
 def _of_places(node: Node, site: Dict[str, Any]) -> List[Problem]:

@@ -14,6 +14,12 @@ _STEPS = (
     *("fetch", "check_readiness", "extract", "patch", "prepare", "configure", "build", "test", "install"),
     *("extensions", "post_install", "post_processing", "sanity_check", "make_module"),
 )
+MODULE_ONLY_STEPS = ("check_readiness", "prepare", "sanity_check", "make_module")
+_EXTENSION_STEPS = {  # and their names in EasyBuild 4
+    "pre_install_extension": "prerun",
+    "install_extension": "run",
+    "post_install_extension": "postrun",
+}
 _HARMLESS_FUNCTIONS = {
     "LooseVersion",
     "any",
@@ -127,6 +133,12 @@ class Rehearsal:
         for step in only or _STEPS:
             if step.replace("_", "") not in self._skipped:
                 self._method(self._classes, step + "_step", {}, certain=True)
+        return self.findings
+
+    def run_as_extension(self, certain: bool) -> List[Finding]:
+        own = _own_classes(self._classes[0])
+        for name, old in _EXTENSION_STEPS.items():
+            self._method(self._classes, old if any(old in vars(each) for each in own) else name, {}, certain)
         return self.findings
 
     def _version(self, name: str, **_: Any) -> str:
@@ -325,9 +337,13 @@ def _has_choices(node: ast.AST) -> bool:
     return any(isinstance(each, choices) for each in ast.walk(node))
 
 
+def _own_classes(kind: type) -> List[type]:
+    return [each for each in kind.__mro__[:-1] if not each.__module__.startswith("easybuild.framework")]
+
+
 def mentions(block: Any, pattern: str) -> bool:
-    """Whether a rehearsal could find anything."""
-    own = [each for each in type(block).__mro__[:-1] if not each.__module__.startswith("easybuild.framework")]
+    """Whether a rehearsal of an easyblock, or of one of that class, could find anything."""
+    own = _own_classes(block if isinstance(block, type) else type(block))
     return any(_module_mentions(inspect.getmodule(each), pattern) for each in own)
 
 

@@ -5,11 +5,14 @@ import gc
 import glob
 import io
 import os
+import re
 import tempfile
-from typing import Any, Callable, Dict, Iterator, List
+import traceback
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 from .. import Refusal, files, programs
 from . import options as words
+from .problems import host_label
 from .shortcuts import replace_everywhere
 
 
@@ -22,6 +25,7 @@ class Session:
         cwd = os.path.expanduser(question["cwd"])
         os.chdir(cwd if os.access(cwd, os.X_OK) else "/")
         self.scratch = scratch
+        self.host = host_label(question.get("host", ""))
         variables = words.settle_variables(question.get("defaults", {}), cwd)
         self.variables = {
             name: variables[name] for name in variables.keys() - question.get("wrapper_variables", ())
@@ -150,7 +154,21 @@ def _option_errors() -> Iterator[None]:
 
 def explain(error: BaseException) -> str:
     message = getattr(error, "msg", None) if type(error).__name__ == "EasyBuildError" else None
-    return " ".join(str(message or f"{type(error).__name__}: {error}").split())
+    text = " ".join(str(message or f"{type(error).__name__}: {error}").split())
+    line = _line_in_recipe(error)
+    # eb takes the line from the frame below its own, and that is ours.
+    return re.sub(r"( \(<string>, line \d+\))? \(line \d+\)$", f" (line {line})", text) if line else text
+
+
+def _line_in_recipe(error: Optional[BaseException]) -> Optional[int]:
+    while error:
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_filename == "<string>":
+                return line
+        if isinstance(error, SyntaxError):
+            return error.lineno
+        error = error.__context__
+    return None
 
 
 def serve(function: Callable[[Dict[str, Any], str], Dict[str, Any]]) -> None:

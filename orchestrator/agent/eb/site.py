@@ -11,6 +11,7 @@ import time
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
 from .. import Refusal, commands, files, programs
+from .problems import host_label
 
 PROBE_SECONDS = 5
 _NO_EASYBUILD = (
@@ -75,8 +76,8 @@ def _behind_wrapper(eb: str) -> Optional[Installation]:
     return Installation(eb, python, [word for word in words if word not in ours], changed)
 
 
-def _look() -> Installation:
-    eb, host = find_eb(), os.uname().nodename
+def _look(host: str) -> Installation:
+    eb = find_eb()
     if not eb:
         raise Refusal(f"there is no `eb` on the PATH of {host}", _NO_EASYBUILD)
     wrapped = None if b"EASYBUILD_MAIN=" in files.read(eb, 0, 1 << 16) else _behind_wrapper(eb)
@@ -90,15 +91,15 @@ def _look() -> Installation:
     )
 
 
-def installation() -> Installation:
+def installation(name: str = "") -> Installation:
     with _finding:
         if not _found:
-            _found.append(_look())
+            _found.append(_look(host_label(name)))
         return _found[0]
 
 
 def ask(program: str, question: Dict[str, Any], launcher: List[str]) -> Any:
-    found = installation()
+    found = installation(question.get("host", ""))
     environment: Dict[str, Optional[str]] = {"EB_SCRIPT_PATH": found.eb, "FANCYLOGGER_IGNORE_MPI4PY": "1"}
     environment.update(found.variables)
     question = dict(question, wrapper_words=found.words, wrapper_variables=list(found.variables))

@@ -20,7 +20,7 @@ _SEPARATE = "Give it a target of its own."
 def _describe(host: Host, words: list[str], variables: dict[str, str], **more: Any) -> dict[str, Any]:
     question = {"words": [["~", words]], "cwd": "~", "defaults": variables, "site_only": True, **more}
     answer: dict[str, Any] = host.call(
-        "eb.site.ask", deadline=600, program="resolver", question=question, launcher=[]
+        "eb.site.ask", deadline=600, program="resolver", question=question | {"host": host.name}, launcher=[]
     )
     return answer
 

@@ -73,7 +73,7 @@ class Resolution:
                 "eb.site.ask",
                 deadline=PLANNING_SECONDS,
                 program="resolver",
-                question=self.question | dict(extra),
+                question={**self.question, **extra, "host": host.name},
                 launcher=list(launcher),
             )
         except InputError as error:
