@@ -14,10 +14,14 @@ _TAIL_LINES = 12
 _SAME_MESSAGE = 400
 _NEAR = 4000
 _FAR = 20_000
+_STALE = 100_000  # a program that prints this much after an error, and no failed exit, has tolerated it
 
 _SAYS_NOTHING = re.compile(
     r"""g?make(?:\[\d+\])?:\ (?:Leaving|Entering|\*\*\*) | \(at\ \S+\ in\ \S+\)$ | Output\ \(std | \W*$
-      | ==\  | >>\  | \++\  | Callstack: | easybuild/\S+\ in\ | Warnings\ and\ errors\ \( | RPM\ build\ """,
+      | ==\  | >>\  | \++\  | Callstack: | easybuild/\S+\ in\ | Warnings\ and\ errors\ \( | RPM\ build\s
+      | [Uu]sage:\  | Try\ .*--help | (?:[Pp]lease\ )?[Ss]ee\ .*(?:details|information|\.log|output|--help)
+      | A\ full\ log\ can | \*\ removing\  | \S+:\ recipe\ for\ target | (?:note|hint):\s
+      | error:\ subprocess-exited | \u00d7\  | │\ exit\ code | (?:real|user|sys)\s+\d+m""",
     re.VERBOSE,
 )
 _UNMATCHED = Rule("unmatched", ())
@@ -36,6 +40,7 @@ class Evidence:
         self._collected: defaultdict[str | None, set[str]] = defaultdict(set)
         self._last_words: Hit | None = None
         self._job_failed = False  # make or its like said so, where one tool's exit may be only a probe
+        self._first_failure: int | None = None  # where a command was first said to have failed
 
     @property
     def saw_exit(self) -> bool:
@@ -56,6 +61,10 @@ class Evidence:
         if hit.rank is Rank.EXIT:
             self.end_output(line)
             self._job_failed |= hit.rule.category is None
+        if self._first_failure is None and (hit.rank is Rank.EXIT or hit.rule.name == "job-failed"):
+            self._first_failure = hit.offset
+        if hit.rank is Rank.CAUSE and self._is_tolerated(hit.offset):
+            del self._hits[Rank.CAUSE]
         collected = self._collected[hit.rule.category]
         if hit.rule.collect and len(collected) < _MOST_CAPTURES:
             collected.update(hit.captures)
@@ -78,7 +87,7 @@ class Evidence:
 
     def decisive(self) -> Hit | None:
         for rank in (Rank.OVERRIDING, Rank.ROOT, Rank.TEST, Rank.CAUSE):
-            if hit := self._first(rank):
+            if (hit := self._first(rank)) and not (rank is Rank.CAUSE and self._ends_otherwise()):
                 return hit
         best = None
         for hit in map(self._first, (Rank.SYMPTOM, Rank.GENERIC, Rank.VAGUE)):
@@ -115,9 +124,21 @@ class Evidence:
     def _recover(self) -> None:
         """The program went on, so its earlier errors were harmless; unless a parallel job has failed."""
         if not self._job_failed:
-            self._last_words = None
+            self._last_words = self._first_failure = None
             self._hits = {rank: hits for rank, hits in self._hits.items() if rank >= Rank.TEST}
             self._collected = defaultdict(set, {"test": self._collected["test"]})
+
+    def _is_tolerated(self, offset: int) -> bool:
+        """Whether the program went far beyond its causes before this place, and before any command failed."""
+        if self._first_failure is not None:
+            offset = min(offset, self._first_failure)
+        return Rank.CAUSE in self._hits and offset - self._latest_offset[Rank.CAUSE] > _STALE
+
+    def _ends_otherwise(self) -> bool:
+        symptom = self._first(Rank.SYMPTOM)
+        if not symptom or self._first_failure is None:
+            return False
+        return abs(self._first_failure - symptom.offset) < _NEAR and self._is_tolerated(symptom.offset)
 
     def _supersedes(self, hit: Hit, earlier: Hit) -> bool:
         """Of weak lines, the best is the start of the last message before the first failed exit."""

@@ -11,7 +11,10 @@ from orchestrator.model.diagnosis import Category, Diagnosis
 _SUMMARY_CAPTURES = 3
 
 _STEP_CATEGORIES: dict[str, Category] = {
+    "source": "recipe",
+    "extract": "recipe",
     "patch": "patch",
+    "prepare": "recipe",
     "configure": "configure",
     "build": "compile",
     "test": "test",
@@ -19,6 +22,7 @@ _STEP_CATEGORIES: dict[str, Category] = {
     "sanitycheck": "sanity-check",
     "package": "packaging",
     "%prep": "recipe",
+    "%generate_buildrequires": "recipe",
     "%conf": "configure",
     "%build": "compile",
     "%install": "packaging",
@@ -33,8 +37,13 @@ _COMMAND_CATEGORIES: tuple[tuple[str, Category], ...] = (
     (r"\b(?:ctest|pytest|(?:g?make|ninja|cargo|meson|go)\b[^&;]* (?:test|check))(?:\s|$)", "test"),
     (r"\b(?:fpm|rpmbuild)\b", "packaging"),
     (r"/configure\b|\bcmake3? (?!--build|--install)|\bmeson setup|\bautoreconf|autogen\.sh", "configure"),
+    (
+        r"\b(?:Makefile\.PL|Build\.PL|qmake\S*|(?:Setup|waf) configure|bootstrap(?:\.sh)?)(?:\s|$)",
+        "configure",
+    ),
+    (r"\b(?:go (?:build|install)|x?mvn|ant|gradlew?|scons|npm|yarn|gem (?:build|install))\s", "compile"),
     (r"\b(?:g?make|ninja|g?cc|g\+\+|gfortran|cmake --build|cargo|bazel)(?:\s|$)", "compile"),
-    (r"\b(?:pip install|setup\.py|R CMD INSTALL)\s", "compile"),
+    (r"\b(?:pip3? (?:install|wheel)|-m build|setup\.py|R CMD INSTALL)\s", "compile"),
     (r"^(?:git clone|curl|wget)\s", "download"),
 )
 

@@ -13,6 +13,7 @@ _TOKEN = re.compile(
       | \[\^?\]?(?:\\.|[^\]])*\]
       | \(\?(?:P<\w+>|<[=!]|[=!]|[a-z-]*:)?
       | \{\d*,?\d*\}
+      | [^\\\[(){|?*+.^$]+(?![?*{])  # plain text, less a character that may be left out
       | .""",
     re.VERBOSE | re.DOTALL,
 )
@@ -30,7 +31,7 @@ def _selectivity(words: list[str]) -> int:
 
 def _of_alternatives(tokens: Iterator[str]) -> list[str]:
     """Consumes tokens up to the end of the enclosing group."""
-    branches: list[list[str | list[str]]] = [[]]  # a character, or the words of anything else
+    branches: list[list[str | list[str]]] = [[]]  # plain text, or the words of anything else
     for token in tokens:
         items = branches[-1]
         if token == ")":

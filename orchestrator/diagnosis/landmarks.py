@@ -40,7 +40,7 @@ RECORD_COMMAND = re.compile(
 )
 # Early 5.x releases give a command's output a record of its own: 5.0 before its status, and 5.1 after.
 RECORD_OUTPUT = re.compile(r"(Output|Warnings and errors) of '.*' (?:shell )?command \(std")
-RECORD_SUCCEEDED = re.compile(r"ommand (?:'.*' )?completed successfully|exited with exit code 0 ")
+RECORD_SUCCEEDED = re.compile(r"ommand (?:'.*' )?completed successfully|exited with exit ?code 0 ")
 RECORD_SUSPICIONS = re.compile(r"Found \d+ potential error|parse_log_for_error")
 RECORD_FAILED = re.compile(r'^cmd "|command (?:\'.*\' )?FAILED \(exit code|^run_cmd_qa: ')
 # These repeat, in fewer words, an error that the full log has already given.
@@ -52,7 +52,7 @@ RECORD_BLAMES_COMMAND = re.compile(
     r"hell command .* failed|Errors detected during installation|Test command had non-zero"
 )
 QUOTED_COMMAND = re.compile(
-    r'cmd "(.*?)(?:" exited with exit code|$)|^full command +-> +(.*)'
+    r'cmd "(.*?)(?:" exited with exit ?code|$)|^full command +-> +(.*)'
     r'|sanity check command (.*?) (?:failed with exit|exited with) code|command "(.*)" failed; output'
 )
 HOUSEKEEPING = re.compile(r"\S*(?:lmod|modulecmd\S*) python (?!load)|(?:file|ldd|readelf|ulimit|umask|type) ")

@@ -203,7 +203,7 @@ class _Reader:
             step.failed_output, step.just_failed = step.latest_output, True
         elif level == "WARNING":
             step.downloads.note(message, line.quote(message_start))
-            if message.startswith("Sanity check"):
+            if message.startswith(("Sanity check", "failing sanity check")):
                 self._weigh(line)
 
     def _take_output(self, line: Line, *, is_continued: bool) -> None:

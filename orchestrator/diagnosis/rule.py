@@ -75,14 +75,11 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.MULTILINE)
 
 
-def apply(rule: Rule, pattern: str, precedence: int, line: Line) -> Hit | None:
-    match = compiled(pattern).search(line.text)
-    if not match:
-        return None
+def apply(rule: Rule, match: re.Match[str], precedence: int, line: Line) -> Hit | None:
     quoted, parts = line, match.groups()
     lines: tuple[str, ...] = (line.quote(match.start()),)
-    if rule.quote == "next" and (following := line.after(1)):
-        quoted = following[0]
+    if rule.quote == "next" and (message := _message_below(line)):
+        quoted = message
         lines = (quoted.quote(), *lines)
         if rule.category:
             # A line that ends in a colon only introduces what is specific.
@@ -102,6 +99,11 @@ def apply(rule: Rule, pattern: str, precedence: int, line: Line) -> Hit | None:
         parts = (*later[0].groups(), *parts)
     captures = _captures(rule, ": ".join(part.strip() for part in parts if part))
     return Hit(rule, Rank[rule.rank.upper()], precedence, quoted.offset, lines, captures)
+
+
+def _message_below(heading: Line) -> Line | None:
+    """Rows of stars or dashes are passed over."""
+    return next((line for line in heading.after(3) if any(map(str.isalnum, line.text))), None)
 
 
 def _search(pattern: str, lines: list[Line]) -> list[re.Match[str]]:

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -20,6 +21,18 @@ from orchestrator.model.errors import InputError, nearest
 PACKAGED = Path(__file__).parent / "rules"
 
 _EXAMPLE = "A rule is a [[rule]] table with a name, a category and patterns = ['regular expression']."
+
+_REMEMBERED_LINE_SHAPES = 1024
+# These hold a keyword, and are on most compiler command lines. Only a site's rule could want them read.
+_COMPILER_WORDS = (
+    b"g++ ",
+    b"c++ ",
+    b"werror",
+    b"wno-error",
+    b"wfatal-errors",
+    b"ferror-limit",
+    b"fmax-errors",
+)
 
 
 class Rules:
@@ -44,15 +57,20 @@ class Rules:
             for keyword, indexes in by_keyword.items()
             if any(self._patterns[index][0].rank != "harmless" for index in indexes)
         ]
-        self.scanner = Scanner([*wanted, *LANDMARK_KEYWORDS])
+        self.scanner = Scanner([*wanted, *LANDMARK_KEYWORDS], () if site else _COMPILER_WORDS)
+        self._candidates = lru_cache(_REMEMBERED_LINE_SHAPES)(self._patterns_with)
 
     def match(self, line: Line) -> Hit | None:
         found = self._keywords.find_matches_as_indexes(line.text.encode().lower(), overlapping=True)
-        present = {keyword for keyword, _, _ in found}
-        for index in sorted({index for keyword in present for index in self._patterns_of_keyword[keyword]}):
-            if hit := apply(*self._patterns[index], line):
+        for expression, rule, precedence in self._candidates(frozenset([each[0] for each in found])):
+            if (match := expression.search(line.text)) and (hit := apply(rule, match, precedence, line)):
                 return hit
         return None
+
+    def _patterns_with(self, present: frozenset[int]) -> list[tuple[re.Pattern[str], Rule, int]]:
+        indexes = sorted({index for keyword in present for index in self._patterns_of_keyword[keyword]})
+        chosen = (self._patterns[index] for index in indexes)
+        return [(compiled(pattern), rule, precedence) for rule, pattern, precedence in chosen]
 
 
 def load_rules(site_files: Sequence[Path] = ()) -> Rules:

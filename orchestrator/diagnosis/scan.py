@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, islice
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
@@ -24,6 +25,7 @@ _PREFIX = re.compile(
     r"""(?:\s*(?:
         \[\s*\d+s\]                                                # Open Build Service
       | \[?\d{4}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]?(?=\s|$)  # CI services
+      | (?:[A-Z][a-z]{2}\ [\ \d]\d\ |\[)?\d\d:\d\d:\d\d\]?(?=\s|$)    # ts, Jenkins
       | (?:DEBUG|INFO)\ \w+\.py:\d+: | DEBUG:(?=\ )                # mock
       | \[(?:rank|default)\d+\]: | \d+:(?=\ )                      # torchrun, srun --label, ctest -V
       | \#\d+\ \d+\.\d+(?=\ )                                      # docker build
@@ -78,8 +80,12 @@ class Line:
 
 
 class Scanner:
-    def __init__(self, keywords: Sequence[bytes]) -> None:
-        self._search = BytesAhoCorasick(keywords, MatchKind.LeftmostLongest, Implementation.DFA)
+    def __init__(self, keywords: Sequence[bytes], decoys: Sequence[bytes]) -> None:
+        """A keyword does not count where it is part of a decoy."""
+        self._count = len(keywords)
+        search = partial(BytesAhoCorasick, [*keywords, *decoys], MatchKind.LeftmostLongest)
+        self._dfa = cache(partial(search, Implementation.DFA))
+        self._nfa = search(Implementation.ContiguousNFA)
 
     def lines(self, blocks: Iterable[bytes]) -> Iterator[Line]:
         """The lines with a keyword, in order, and then an empty one that marks the end."""
@@ -87,10 +93,12 @@ class Scanner:
         lead, offset = b"\n", 0
         for block, upcoming, is_near_end in _with_lookahead(blocks):
             credit = max(credit, _LAST_BLOCK_CREDIT) if is_near_end else credit + _BLOCK_CREDIT
-            found = self._search.find_matches_as_indexes(block.lower())
+            # The faster automaton takes longer to build than a short log takes to search.
+            search = self._dfa() if offset else self._nfa
+            found = search.find_matches_as_indexes(block.lower())
             buffer = b"".join((lead, block, upcoming[:_NEIGHBOUR_BYTES], b"\n")) if found else b""
             read_to = 0
-            for position in _affordable(found, credit):
+            for position in _affordable(found, self._count, credit):
                 position += len(lead)
                 if position >= read_to:
                     start, end, read_to = _window(buffer, position)
@@ -111,13 +119,14 @@ def _with_lookahead(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, boo
         yield queue.popleft(), queue[0] if queue else b"", True
 
 
-def _affordable(found: list[tuple[int, int, int]], credit: int) -> list[int]:
+def _affordable(found: list[tuple[int, int, int]], keywords: int, credit: int) -> list[int]:
     """Every position if credit allows; else all of a rare keyword, and the first and last of a common one."""
     if len(found) <= credit:
-        return [start for _, start, _ in found]
+        return [start for keyword, start, _ in found if keyword < keywords]
     by_keyword: defaultdict[int, list[int]] = defaultdict(list)
     for keyword, start, _ in found:
-        by_keyword[keyword].append(start)
+        if keyword < keywords:
+            by_keyword[keyword].append(start)
     kept: list[list[int]] = []
     for index, positions in enumerate(sorted(by_keyword.values(), key=len)):
         half = max(1, credit // (len(by_keyword) - index) // 2)
