@@ -257,3 +257,8 @@ def test_a_space_in_the_tree_is_a_warning_that_names_the_host(lab):
     (found,) = problems(lab, lab.recipe("app"), "--", "--prefix=my tree", status=0)
     assert not found["blocking"] and "has a space" in found["message"]
     assert f"on workstation ({os.uname().nodename})" in found["message"]
+
+
+def test_a_licence_that_is_asked_for_once_for_each_source(lab):
+    words = ("intel-compilers-2023.1.0.eb", "--", "--filter-deps=GCCcore,binutils")
+    assert ("intel-compilers/2023.1.0", "license", True) in kinds(problems(lab, *words, status=1))

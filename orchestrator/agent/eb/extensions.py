@@ -31,9 +31,9 @@ def mentioning(block: Any, pattern: str) -> Iterator[Any]:
         return
     described: Any = []
     for index, entry in enumerate(recipe.get_ref("exts_list")):
-        name, *rest = [entry] if isinstance(entry, str) else entry
-        name = easyconfig.resolve_template(name, recipe.template_values)
-        kind = _class_of(recipe, name, rest[1] if len(rest) > 1 else {})
+        parts: Any = [entry] if isinstance(entry, str) else entry
+        name = easyconfig.resolve_template(parts[0], recipe.template_values)
+        kind = _class_of(recipe, name, parts[2] if len(parts) > 2 else {})
         if kind and rehearsal.mentions(kind, pattern):
             described = described or block.collect_exts_file_info(fetch_files=False, verify_checksums=False)
             yield kind(block, described[index])

@@ -66,6 +66,11 @@ def _calls(node: ast.AST) -> List[ast.Call]:
 
 
 @functools.lru_cache(maxsize=None)
+def _variables(node: ast.AST) -> List[str]:
+    return [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
+
+
+@functools.lru_cache(maxsize=None)
 def _compiled(node: Any) -> Any:
     """None if evaluating it could change something."""
     for call in _calls(node):
@@ -155,7 +160,7 @@ class Rehearsal:
         names = {**frame.function.__globals__, **frame.names}
         names.update(get_software_root=self._version, get_software_version=self._version)
         names["enumerate"] = lambda *arguments: list(enumerate(*arguments))
-        if any(names.get(name) is UNKNOWN for name in code.co_names):
+        if any(names.get(name) is UNKNOWN for name in _variables(node)):
             return UNKNOWN
         try:
             return eval(code, names)
