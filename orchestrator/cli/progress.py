@@ -57,7 +57,8 @@ class Progress(Watcher):
         match event:
             case events.AttemptStarted() if event.attempt.grant.memory:
                 grant, number = event.attempt.grant, event.attempt.number
-                what = counted(grant.cores, "core") + f", {counted(grant.gpus, 'GPU')}" * bool(grant.gpus)
+                what = counted(grant.cores - grant.borrowed, "core") + ", and one if idle" * grant.borrowed
+                what += f", {counted(grant.gpus, 'GPU')}" * bool(grant.gpus)
                 what += f", attempt {number}" * (number > 1)
                 self._say("started", f"{label(state, event.key)} on {event.attempt.host} ({what})", event.at)
             case events.AttemptEnded():

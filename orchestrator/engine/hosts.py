@@ -21,6 +21,7 @@ from .ports import Site, Watcher
 FIRST_CONTACT_SECONDS = 30
 IDLE_SECONDS = 15  # how long an on-demand host is kept with nothing to do
 TIDY_SECONDS = 30
+GATHER_SECONDS = 3
 ALLOCATIONS = 3  # in a row that come to nothing
 
 
@@ -53,6 +54,7 @@ class Hosts:
         self.refused: set[tuple[str, str]] = set()
         self.outages: dict[str, Outage] = {}
         self._awaited: set[str] = set()  # neither answered nor failed yet
+        self._gather_until = time.time() + GATHER_SECONDS
         self._releasing: dict[str, threading.Thread] = {}
         self._busy_at: dict[str, float] = {}
         self._duds: dict[str, int] = {}
@@ -73,6 +75,10 @@ class Hosts:
         for name in self.names:
             if name in self.drivers or not self._site.dormant(name):
                 self.driver(name).start()
+
+    def gathering(self, now: float) -> bool:
+        """At the start, or the first host to answer would get every ready build."""
+        return bool(self._awaited) and now < self._gather_until
 
     def flush(self) -> None:
         for driver in self.drivers.values():

@@ -81,7 +81,7 @@ class Engine:
             elif all(isinstance(message, messages.Progress) for message in news):
                 continue
             self._hosts.release_unwanted(now, self._fetching.values())
-            if stopping is None:
+            if stopping is None and not self._hosts.gathering(now):
                 self._launch(now)
                 self._fetch(now)
             self._hosts.flush()

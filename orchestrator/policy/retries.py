@@ -64,6 +64,8 @@ class Judge:
             return self._lost()
         if diagnosis.category == "test":
             return self._tests(diagnosis, triage)
+        if diagnosis.category == "unknown" and not diagnosis.transient:
+            return "nothing shows that another attempt would help"
         if diagnosis.category in NEVER or not diagnosis.transient:
             return "another attempt would fail the same way"
         match diagnosis.category:
