@@ -4,6 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=$ROOT/.cache
 VENV=$ROOT/.venv
+unset PYTHONDONTWRITEBYTECODE # .venv is installed uncompiled, and every eb call would compile it anew
 # shellcheck source=scripts/setup/system.sh
 . "$ROOT/scripts/setup/system.sh"
 
