@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
 from urllib.parse import quote, unquote
 
 from orchestrator.reports.secrets import Secret, find_secrets, is_secret_name, is_secret_value
@@ -16,16 +15,6 @@ _DISTINCT = 8  # a shorter secret is hidden only where it stands as a word
 _PIECE = 10  # logs wrap and clip their lines, so this much of a long token is hidden too
 _LONG_TOKEN = re.compile(r"(?![/~.]|\w+://)(?=.*\d)\S{20,4000}")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s(]{8,}")
-
-
-def redact(text: str, known: Iterable[str] = ()) -> str:
-    """Hides what looks secret, wherever else its value turns up, and the `known` values."""
-    return redactions([text], known)[text]
-
-
-def redacted(value: Any) -> Any:
-    """A copy of JSON-like data, with each of its strings redacted."""
-    return _rebuilt(value, redactions(_texts(value)))
 
 
 def redactions(texts: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
@@ -60,44 +49,6 @@ def _own_secrets() -> frozenset[str]:
 def _secrets_of(environment: tuple[tuple[str, str], ...]) -> frozenset[str]:
     named = {value for name, value in environment if is_secret_name(name)}
     return frozenset(named.union(*(secret_values(value) for _, value in environment if "://" in value)))
-
-
-def _labelled(value: Any) -> Iterator[tuple[Any, Any]]:
-    """The items of a container, each with its key or with the option that comes before it."""
-    if isinstance(value, dict):
-        yield from value.items()
-    else:
-        for before, item in zip((None, *value), value, strict=False):
-            is_option = isinstance(before, str) and re.fullmatch(r"--[\w-]+", before)
-            yield before if is_option and not str(item).startswith("-") else None, item
-
-
-def _is_secret_item(label: Any, item: Any) -> bool:
-    return (
-        isinstance(label, str) and isinstance(item, str) and is_secret_name(label) and is_secret_value(item)
-    )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for label, item in _labelled(value):
-            # An attempt's own `token` is part of its paths, which must stay usable.
-            if _is_secret_item(label, item) and label != "token":
-                yield f"{label}={item!r}"
-            yield from _texts(item)
-
-
-def _rebuilt(value: Any, hidden: dict[str, str]) -> Any:
-    if isinstance(value, str):
-        return hidden[value]
-    if not isinstance(value, dict | list | tuple):
-        return value
-    items = [
-        HIDDEN if _is_secret_item(label, item) else _rebuilt(item, hidden) for label, item in _labelled(value)
-    ]
-    return dict(zip(value, items, strict=True)) if isinstance(value, dict) else type(value)(items)
 
 
 class _Hider:

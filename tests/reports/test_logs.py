@@ -7,9 +7,8 @@ from orchestrator.agent import echoes
 from orchestrator.model.diagnosis import Diagnosis
 from orchestrator.reports import sharing
 from orchestrator.reports.logs import excerpt, secrets_in_logs
-from orchestrator.reports.redaction import redact
 from orchestrator.reports.report import render
-from tests.reports.test_redaction import PLACES, SECRET
+from tests.reports.test_redaction import PLACES, SECRET, redact
 from tests.reports.views import MISSING_HEADER, attempt, build, logged, run
 
 (ERROR,) = MISSING_HEADER.failure_lines

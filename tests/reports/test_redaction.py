@@ -3,9 +3,14 @@ import string
 
 import pytest
 
-from orchestrator.reports.redaction import redact, redacted
+from orchestrator.reports.redaction import redactions
 
 SECRET = "Zq8vK2mXw41p"
+
+
+def redact(text, known=()):
+    return redactions([text], known)[text]
+
 
 PLACES = [
     "GITHUB_TOKEN={}",
@@ -142,19 +147,3 @@ def test_a_token_that_was_wrapped_or_clipped():
     token = "9f8Ee7d6C5b4a3F2e1D0c9B8a7f6E5d4"
     result = redact(f"bad {token[:14]}\n{token[14:]} and {token[:20]}", known=[token])
     assert result == "bad [redacted]\n[redacted] and [redacted]"
-
-
-def test_nested_data():
-    event = {
-        "options": ("--robot", "--github-token", SECRET),
-        "environment": {"EASYBUILD_PREFIX": "/sw", "SITE_PASSWORD": "hunter2"},
-        "diagnosis": {"failure_lines": [f"401 for {SECRET}", "bad hunter2"], "transient": False},
-        "exit_code": 1,
-    }
-    assert redacted(event) == {
-        "options": ("--robot", "--github-token", "[redacted]"),
-        "environment": {"EASYBUILD_PREFIX": "/sw", "SITE_PASSWORD": "[redacted]"},
-        "diagnosis": {"failure_lines": ["401 for [redacted]", "bad [redacted]"], "transient": False},
-        "exit_code": 1,
-    }
-    assert event["options"][2] == SECRET
