@@ -56,9 +56,14 @@ def dry_run(given: Namespace) -> int:
         terminal.print_json(view)
     else:
         page = Page()
+        show_problems(page, problems)
         _show_commands(page, view)
         _show_remarks(page, view)
-        show_problems(page, problems)
+        # Hundreds of commands push the report off the screen.
+        blockers = [f"{each.build or each.target} ({each.category})" for each in problems if each.blocking]
+        if blockers and view.commands:
+            recap = f"{some(list(dict.fromkeys(blockers)), 10)}. The fixes are above the commands."
+            page.prose(recap, style="red", label="Blockers: ")
         page.prose(_tally(view), style="bold")
     return int(any(problem.blocking for problem in problems))
 
