@@ -9,6 +9,7 @@ from orchestrator.model.attempt import Ending
 from orchestrator.model.protocols import Host, Job, Observation, Work
 from orchestrator.model.resources import Grant
 
+LOOK_SECONDS = 0.25
 _DEVICE_VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "ROCR_VISIBLE_DEVICES"}
 
 
@@ -32,10 +33,12 @@ class Directories:
         self._known.pop(work.host_directory, None)
         return str(self._host.call("attempts.stage", directory=work.host_directory, job=description))
 
-    def watch(self, works: Sequence[Work], wait: float) -> dict[str, dict[str, Any]]:
+    def watch(
+        self, works: Sequence[Work], wait: float, poll: float = LOOK_SECONDS
+    ) -> dict[str, dict[str, Any]]:
         """What the agent sees of each attempt, by token, as soon as any differs from the last look."""
         known = {work.host_directory: self._known.get(work.host_directory) for work in works}
-        news = self._host.call("attempts.watch", deadline=wait + 120, known=known, wait=wait)
+        news = self._host.call("attempts.watch", deadline=wait + 120, known=known, wait=wait, poll=poll)
         self._known = known | news
         return {work.attempt.token: self._known[work.host_directory] for work in works}
 

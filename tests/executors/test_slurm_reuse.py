@@ -1,5 +1,7 @@
 """A job that has finished one build takes the next that fits it, and ends when there is none."""
 
+import time
+
 import pytest
 
 from orchestrator.executors.slurm import following
@@ -86,3 +88,19 @@ def test_a_job_does_not_wait_after_a_failure_or_when_reuse_is_off(make_bench, sc
     _, job = finished(bench, script=script)
     bench.wait_until_idle()
     assert bench.until(bench.start(), lambda seen: seen.ending).job != job
+
+
+def test_only_a_young_build_is_looked_at_often(slurm, mocker):
+    work, _ = slurm.running()
+    call = mocker.spy(slurm.host, "call")
+
+    def pause():
+        call.reset_mock()
+        slurm.look(work)
+        return next(each.kwargs["poll"] for each in call.call_args_list if each.args[0] == "attempts.watch")
+
+    clock = mocker.patch.object(following, "time").monotonic
+    clock.return_value = 0
+    assert pause() == following.QUICKEST_LOOK
+    clock.return_value = time.monotonic() + 60
+    assert pause() == following.LOOK_SECONDS

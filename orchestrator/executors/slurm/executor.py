@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.executors.directories import Directories
+from orchestrator.executors.directories import LOOK_SECONDS, Directories
 from orchestrator.model.attempt import Ending
 from orchestrator.model.errors import HostError, InputError
 from orchestrator.model.protocols import Host, Job, Observation, Work
@@ -191,7 +191,9 @@ class SlurmExecutor:
 
     def observe(self, works: Sequence[Work], wait: float) -> dict[str, Observation]:
         followers = [self._follower(work) for work in works]
-        seen = self._directories.watch(works, max(0, min(wait, self._due(followers) - time.monotonic())))
+        wait = max(0, min(wait, self._due(followers) - time.monotonic()))
+        poll = min((follower.poll() for follower in followers), default=LOOK_SECONDS)
+        seen = self._directories.watch(works, wait, poll)
         for follower in followers:
             follower.see(seen[follower.work.attempt.token])
         if followers and (self._due(followers) <= time.monotonic() or self._queue.listed == -math.inf):

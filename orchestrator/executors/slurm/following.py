@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.executors.directories import observation
+from orchestrator.executors.directories import LOOK_SECONDS, observation
 from orchestrator.model.attempt import Ending
 from orchestrator.model.protocols import Host, Observation, Work
 
@@ -25,6 +25,7 @@ STALE_SECONDS = 90  # NFS may hide a beat for a minute
 HANDOVER_SECONDS = 15
 # How long an ending waits for Slurm's word on it. A plain failure is most likely just that.
 VERDICT_SECONDS = {"": 15.0, "unverified": 15.0, "lost": 900.0, "canceled": 120.0}
+QUICKEST_LOOK = 0.03
 _OUTPUT_SIZE = 1 << 20
 
 
@@ -54,6 +55,7 @@ class Follower:
         self.canceled = False
         self.ending: Ending | None = None
         self._since = time.monotonic()  # the last change; only a later listing can tell anything
+        self._began = self._since  # of its present state
         self._judged = -math.inf  # the listing that the notes below come from
         self._note = ""
         self._held = False
@@ -89,7 +91,15 @@ class Follower:
     def see(self, seen: dict[str, Any]) -> None:
         if any(seen.get(key) != self.seen.get(key) for key in ("state", "beat")):
             self.changed()
+        if seen["state"] != self.seen["state"]:
+            self._began = time.monotonic()
         self.seen = seen
+
+    def poll(self) -> float:
+        """No other node can wake us, so a short build's directory is read often: a hundredth of its age."""
+        if self.seen["state"] != "running":
+            return LOOK_SECONDS
+        return min(max(QUICKEST_LOOK, (time.monotonic() - self._began) / 100), LOOK_SECONDS)
 
     def due(self) -> float:
         """When it wants a listing. A build that beats needs none."""
