@@ -15,6 +15,7 @@ from .profiles import after_shortage, profile
 
 _ROUNDS = 40
 _CHEAP = 0.15  # cores that waste no more than this are given even to a build with time to spare
+_BUSY = 0.75  # how much of the hosts may be spent on making up for wrong guesses
 
 
 def matches(rule: Rule, build: Build) -> bool:
@@ -43,7 +44,8 @@ def demands(
         for build in builds
     }
     needs = {build.name: build.needs for build in builds}
-    cores = _allot(needs, wanted, sum(capacity.cores for capacity in capacities) or 1)
+    total = sum(capacity.cores for capacity in capacities) or 1
+    cores = _hedged(needs, wanted, _allot(needs, wanted, total), total)
     priorities = chains_from(needs, {name: wanted[name].profile.seconds(cores[name]) for name in needs})
     return {name: replace(wanted[name], cores=cores[name], priority=priorities[name]) for name in needs}
 
@@ -94,3 +96,24 @@ def _allot(needs: Mapping[str, Sequence[str]], wanted: Mapping[str, Demand], tot
                 share[name] *= math.sqrt(1 + 1.5 * (chain / longest) ** 6)
                 cores[name] = min(demand.max_cores, round(share[name]))
     return best
+
+
+def _hedged(
+    needs: Mapping[str, Sequence[str]], wanted: Mapping[str, Demand], cores: dict[str, int], total: int
+) -> dict[str, int]:
+    """Any long build may prove to be the longest, so capacity that would lie idle shortens them all."""
+    seconds = {name: wanted[name].profile.seconds(cores[name]) for name in needs}
+    longest = max(chains_from(needs, seconds).values(), default=0)
+    for turn in range(1, _ROUNDS):
+        parallel_seconds = longest * 0.7**turn
+        more = {
+            name: min(
+                demand.max_cores, max(cores[name], math.ceil(demand.profile.parallel / parallel_seconds))
+            )
+            for name, demand in wanted.items()
+        }
+        spent = sum(wanted[name].profile.seconds(count) * count for name, count in more.items())
+        if spent > _BUSY * total * longest:
+            break
+        cores = more
+    return cores

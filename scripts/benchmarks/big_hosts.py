@@ -7,6 +7,7 @@ and all work spread evenly over all cores. A borrowed core counts for nothing.
 """
 
 import json
+import operator
 import random
 import subprocess
 import sys
@@ -86,16 +87,17 @@ def lower_bound(builds: Sequence[Build], truth: dict[str, Profile], hosts: int) 
 
 def measure(quick: bool) -> list[Row]:
     builds = real_graph("Py*-foss-2023a*" if quick else "*-foss-2023a*")
-    samples = [truths(builds, seed) for seed in range(101, 102 if quick else 104)]
+    samples = [truths(builds, seed) for seed in range(101, 102 if quick else 121)]
     rows = []
     for with_history in (True, False):
         for hosts in (1, 2, 5, 10, 50):
-            ours = sum(makespan(builds, truth, hosts, with_history=with_history) for truth in samples)
-            bound = sum(lower_bound(builds, truth, hosts) for truth in samples)
+            times = [makespan(builds, truth, hosts, with_history=with_history) for truth in samples]
+            bounds = [lower_bound(builds, truth, hosts) for truth in samples]
+            ours, bound, worst = sum(times), sum(bounds), max(map(operator.truediv, times, bounds))
             known = "with history" if with_history else "no history"
             what = f"Simulated: {len(builds):,} builds, {hosts} x {CORES} cores, {known}"
             peer = f"lower bound {duration_text(bound / len(samples))}"
-            excess = f"+{ours / bound - 1:.0%}"
+            excess = f"+{ours / bound - 1:.0%}, at worst +{worst - 1:.0%}"
             rows.append(
                 Row(what, duration_text(ours / len(samples)), peer, excess, "+15%", ours <= 1.15 * bound)
             )

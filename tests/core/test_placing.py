@@ -71,6 +71,16 @@ def test_the_critical_path_gets_the_most_cores():
     assert starts["LLVM"].grant.cores > 4 * starts["b0"].grant.cores
 
 
+def test_idle_hosts_shorten_a_giant_that_is_not_on_the_critical_path():
+    needs = {"R-bundle-CRAN": [], "R-bundle-Bioconductor": ["R-bundle-CRAN"], "TensorFlow": []}
+
+    def share(hosts):
+        return Play(needs, hosts)["TensorFlow"].demand.cores
+
+    assert share({name: host(128, memory=512) for name in "abcde"}) == 128
+    assert share({"a": host(8)}) < 8
+
+
 def test_each_gpu_build_has_its_own_devices_and_others_do_not_wait():
     needs = {"gpu1": [], "gpu2": [], "gpu3": [], "top": ["gpu1", "gpu2", "gpu3"], "plain": []}
     starts = Play(needs, {"a": host(gpus=2), "b": host()}, rules=[Rule("gpu*", gpus=1)]).start()
