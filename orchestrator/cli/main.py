@@ -1,6 +1,7 @@
 """The entry point: runs one command, and turns whatever ends it into a message and an exit status."""
 
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -62,6 +63,7 @@ def _complain(words: Sequence[str], message: str, fix: str, status: int) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # by default a large run's state is searched for cycles again and again
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
