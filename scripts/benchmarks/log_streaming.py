@@ -15,7 +15,7 @@ from tests.support.sshd import SshPool
 
 LIVE_LOG = "console.log"
 MEGABYTE = 1 << 20
-TURNS = 3
+TURNS = 5  # the best counts, for both sides: writing a gigabyte alone can vary twofold
 
 
 def _grow(log: Path, megabytes: int) -> None:
@@ -82,14 +82,15 @@ def measure(quick: bool) -> list[Row]:
     megabytes, rows = 100 if quick else 1024, []
     for kind in ("paramiko", "openssh"):
         turns = [_one(kind, megabytes) for _ in range(1 if quick else TURNS)]
-        ours, theirs, _ = sorted(turns, key=lambda turn: turn[1] / turn[0])[len(turns) // 2]
+        ours, theirs, _ = map(min, zip(*turns, strict=True))
+        ratios = [turn[1] / turn[0] for turn in turns]
         peak = max(turn[2] for turn in turns)
         rows.append(
             Row(
                 what=f"A {megabytes} MB live log arrives through {kind}",
                 ours=f"{megabytes / ours:.0f} MB/s, controller {peak / MEGABYTE:.0f} MB",
                 peer=f"`ssh HOST cat` {megabytes / theirs:.0f} MB/s",
-                ratio=f"{theirs / ours:.0%}",
+                ratio=f"{theirs / ours:.0%}; single turns {min(ratios):.0%} to {max(ratios):.0%}",
                 target="70%, under 200 MB",
                 met=theirs / ours >= 0.7 and peak < 200e6,
             )
