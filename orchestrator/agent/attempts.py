@@ -21,6 +21,7 @@ from typing import Any, Dict, List, Optional
 from . import files, loader, processes
 
 _changed = threading.Event()
+POLL_SECONDS = 0.25
 
 
 def stage(directory: str, job: Dict[str, Any]) -> str:
@@ -73,7 +74,7 @@ def interrupt() -> None:
     _changed.set()
 
 
-def watch(known: Dict[str, Any], wait: float, poll: float = 0) -> Dict[str, Any]:
+def watch(known: Dict[str, Any], wait: float, poll: float = POLL_SECONDS) -> Dict[str, Any]:
     """Look at each directory until one differs from what is `known` of it, then return those that differ."""
     deadline = time.monotonic() + wait
     woken = False

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from orchestrator.agent.attempts import POLL_SECONDS
 from orchestrator.model.attempt import Ending
 from orchestrator.model.protocols import Host, Job, Observation, Work
 from orchestrator.model.resources import Grant
 
-LOOK_SECONDS = 0.25
 _DEVICE_VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "ROCR_VISIBLE_DEVICES"}
 
 
@@ -34,7 +34,7 @@ class Directories:
         return str(self._host.call("attempts.stage", directory=work.host_directory, job=description))
 
     def watch(
-        self, works: Sequence[Work], wait: float, poll: float = LOOK_SECONDS
+        self, works: Sequence[Work], wait: float, poll: float = POLL_SECONDS
     ) -> dict[str, dict[str, Any]]:
         """What the agent sees of each attempt, by token, as soon as any differs from the last look."""
         known = {work.host_directory: self._known.get(work.host_directory) for work in works}

@@ -101,6 +101,6 @@ def test_only_a_young_build_is_looked_at_often(slurm, mocker):
 
     clock = mocker.patch.object(following, "time").monotonic
     clock.return_value = 0
-    assert pause() == following.QUICKEST_LOOK
+    assert pause() == following.QUICKEST_POLL
     clock.return_value = time.monotonic() + 60
-    assert pause() == following.LOOK_SECONDS
+    assert pause() == following.POLL_SECONDS

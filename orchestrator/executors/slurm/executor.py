@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.executors.directories import LOOK_SECONDS, Directories
+from orchestrator.agent.attempts import POLL_SECONDS
+from orchestrator.executors.directories import Directories
 from orchestrator.model.attempt import Ending
 from orchestrator.model.errors import HostError, InputError
 from orchestrator.model.protocols import Host, Job, Observation, Work
@@ -192,7 +193,7 @@ class SlurmExecutor:
     def observe(self, works: Sequence[Work], wait: float) -> dict[str, Observation]:
         followers = [self._follower(work) for work in works]
         wait = max(0, min(wait, self._due(followers) - time.monotonic()))
-        poll = min((follower.poll() for follower in followers), default=LOOK_SECONDS)
+        poll = min((follower.poll() for follower in followers), default=POLL_SECONDS)
         seen = self._directories.watch(works, wait, poll)
         for follower in followers:
             follower.see(seen[follower.work.attempt.token])

@@ -11,7 +11,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.executors.directories import LOOK_SECONDS, observation
+from orchestrator.agent.attempts import POLL_SECONDS
+from orchestrator.executors.directories import observation
 from orchestrator.model.attempt import Ending
 from orchestrator.model.protocols import Host, Observation, Work
 
@@ -25,7 +26,7 @@ STALE_SECONDS = 90  # NFS may hide a beat for a minute
 HANDOVER_SECONDS = 15
 # How long an ending waits for Slurm's word on it. A plain failure is most likely just that.
 VERDICT_SECONDS = {"": 15.0, "unverified": 15.0, "lost": 900.0, "canceled": 120.0}
-QUICKEST_LOOK = 0.03
+QUICKEST_POLL = 0.03
 _OUTPUT_SIZE = 1 << 20
 
 
@@ -98,8 +99,8 @@ class Follower:
     def poll(self) -> float:
         """No other node can wake us, so a short build's directory is read often: a hundredth of its age."""
         if self.seen["state"] != "running":
-            return LOOK_SECONDS
-        return min(max(QUICKEST_LOOK, (time.monotonic() - self._began) / 100), LOOK_SECONDS)
+            return POLL_SECONDS
+        return min(max(QUICKEST_POLL, (time.monotonic() - self._began) / 100), POLL_SECONDS)
 
     def due(self) -> float:
         """When it wants a listing. A build that beats needs none."""
