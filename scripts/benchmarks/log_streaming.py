@@ -15,7 +15,7 @@ from tests.support.sshd import SshPool
 
 LIVE_LOG = "console.log"
 MEGABYTE = 1 << 20
-TURNS = 5  # the best counts, for both sides: writing a gigabyte alone can vary twofold
+TURNS = 5  # the median counts: writing a gigabyte alone can vary twofold
 
 
 def _grow(log: Path, megabytes: int) -> None:
@@ -82,7 +82,7 @@ def measure(quick: bool) -> list[Row]:
     megabytes, rows = 100 if quick else 1024, []
     for kind in ("paramiko", "openssh"):
         turns = [_one(kind, megabytes) for _ in range(1 if quick else TURNS)]
-        ours, theirs, _ = map(min, zip(*turns, strict=True))
+        ours, theirs, _ = sorted(turns, key=lambda turn: turn[1] / turn[0])[len(turns) // 2]
         ratios = [turn[1] / turn[0] for turn in turns]
         peak = max(turn[2] for turn in turns)
         rows.append(
