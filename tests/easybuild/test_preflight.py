@@ -82,6 +82,12 @@ def test_one_dry_run_finds_one_of_each(lab, web):
     assert contents(lab.prefix) == before and not web.requests
 
 
+def test_a_dry_run_reports_first_and_repeats_the_blockers_last(lab):
+    recipe = lab.recipe("x", extra="osdependencies = ['no-such-package']")
+    said = lab.run("submit", "--dry-run", recipe, status=1).stdout
+    assert said.index("Fix: ") < said.index("$ eb ") < said.index("Blockers: x/1 (missing-dependency).")
+
+
 def test_the_upstream_bundle_names_each_licence_and_the_capabilities(lab):
     found = problems(lab, BUNDLE, "--", "--ignore-osdeps", status=1)
     assert {kind for kind in kinds(found) if kind[1] != "disk-full"} == {
